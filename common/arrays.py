@@ -1,0 +1,85 @@
+"""Named arrays as they travel: rounded, entropy-coded, and checked on arrival."""
+
+import zlib
+from collections.abc import Mapping
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from .errors import BadMessageError
+
+Arrays = dict[str, np.ndarray]
+Shapes = Mapping[str, tuple[int, ...]]
+
+STEP = "@step"
+
+
+def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
+    # Rounded updates have few symbols and no repeats, so Huffman codes alone beat a search for matches.
+    coder = zlib.compressobj(strategy=zlib.Z_HUFFMAN_ONLY)
+    content = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
+    return coder.compress(content) + coder.flush()
+
+
+def unpack(packed: bytes, limit: int) -> Arrays:
+    """The arrays, with rounded ones restored, provided that they are finite and fit in `limit` bytes."""
+    decoder = zlib.decompressobj()
+    try:
+        content = decoder.decompress(packed, limit)
+        if not decoder.eof:
+            raise BadMessageError(f"its arrays are cut short or exceed {limit:,} bytes")
+        arrays = restored(safetensors.numpy.load(content))
+    except (zlib.error, SafetensorError, KeyError, TypeError, AttributeError) as error:
+        raise BadMessageError(f"its arrays cannot be read ({error})") from None
+    for name, array in arrays.items():
+        if array.dtype not in (np.float32, np.float64, np.int64):
+            raise BadMessageError(f"{name} has the type {array.dtype}")
+        if not (np.abs(array) < 1e30).all():
+            raise BadMessageError(f"{name} is not finite")
+    return arrays
+
+
+def size_limit(shapes: Shapes) -> int:
+    """No honest message with these shapes is larger, packed or not."""
+    return 4096 + sum(512 + 9 * int(np.prod(shape)) for shape in shapes.values())
+
+
+def require_shapes(arrays: Arrays, shapes: Shapes) -> None:
+    for name in sorted(arrays.keys() | shapes.keys()):
+        found = arrays[name].shape if name in arrays else None
+        if found != shapes.get(name):
+            raise BadMessageError(f"{name} has the shape {found} where {shapes.get(name)} is expected")
+
+
+def round_with_carry(change: Arrays, carry: Arrays, coarseness: float) -> tuple[Arrays, Arrays]:
+    """Round `change + carry` to steps of `coarseness` times each array's root mean square.
+
+    Returns what to send and the next carry: the error is delayed, never lost. Batch-norm statistics stay exact, since
+    a rounded variance could turn negative.
+    """
+    sent: Arrays = {}
+    next_carry: Arrays = {}
+    for name, values in change.items():
+        owed = (values + carry.get(name, 0)).astype(np.float32)
+        step = np.float32(coarseness * np.sqrt(np.mean(np.square(owed), dtype=np.float64)))
+        if step == 0 or ".running_" in name:
+            sent[name] = owed
+        else:
+            sent[name] = np.rint(owed / step).clip(-127, 127).astype(np.int8)
+            sent[name + STEP] = np.array(step)
+            next_carry[name] = owed - sent[name] * step
+    return sent, next_carry
+
+
+def restored(sent: Arrays) -> Arrays:
+    with np.errstate(all="ignore"):
+        return {
+            name: values * np.float32(sent[name + STEP].flat[0]) if _is_rounded(name, sent) else values
+            for name, values in sent.items()
+            if not name.endswith(STEP)
+        }
+
+
+def _is_rounded(name: str, sent: Arrays) -> bool:
+    return sent[name].dtype == np.int8 and name + STEP in sent and sent[name + STEP].shape == ()

@@ -1,0 +1,70 @@
+"""Messages and progress, on standard error."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+Report = Callable[[float], None]
+"""Takes the fraction of a job that is done."""
+
+SECONDS_BETWEEN_LOG_LINES = 10
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def unreported(fraction: float) -> None:
+    """For jobs that nobody watches."""
+
+
+def printable(text: str) -> str:
+    """Names come from files and from other machines, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(*lines: str) -> None:
+    _console.print("\n".join(map(printable, lines)))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Report]:
+    """A bar with the time left on a terminal, and an occasional line in a log."""
+    bar = Progress(
+        TextColumn(title),
+        BarColumn(),
+        TextColumn("{task.description}"),
+        console=_console,
+        transient=True,
+        redirect_stdout=False,
+    )
+    task = bar.add_task("", total=1)
+    started = logged = time.monotonic()
+
+    def report(fraction: float) -> None:
+        nonlocal logged
+        if not 0 < fraction < 1:
+            return
+        now = time.monotonic()
+        state = f"{fraction:.0%}, about {duration((now - started) * (1 - fraction) / fraction)} left"
+        bar.update(task, completed=fraction, description=state)
+        if not _console.is_terminal and now - logged > SECONDS_BETWEEN_LOG_LINES:
+            logged = now
+            say(f"{title}: {state}")
+
+    if _console.is_terminal:
+        with bar:
+            yield report
+    else:
+        yield report

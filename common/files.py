@@ -1,0 +1,72 @@
+"""Where farmfed keeps things, and how it writes what must survive a crash."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from .errors import UserError
+
+
+def cache_home() -> Path:
+    """Holds only what can be computed or fetched again."""
+    home = os.environ.get("FARMFED_HOME")
+    return Path(home, "cache") if home else platformdirs.user_cache_path("farmfed", appauthor=False)
+
+
+def data_home() -> Path:
+    """Holds credentials, and a farm's place in the current run."""
+    home = os.environ.get("FARMFED_HOME")
+    return Path(home, "data") if home else platformdirs.user_data_path("farmfed", appauthor=False)
+
+
+def private_folder(path: Path) -> Path:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def write_whole(path: Path, content: bytes, *, secret: bool = False) -> None:
+    """After a crash, `path` holds either all of `content` or what it held before."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.draft")
+    try:
+        draft.touch(mode=0o600 if secret else 0o666)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_use(folder: Path, if_taken: str) -> Iterator[None]:
+    """Keep other processes out of `folder`. The system lifts the lock when a process dies."""
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(if_taken) from None
+    try:
+        for draft in folder.rglob(".*.draft"):
+            draft.unlink()
+        yield
+    finally:
+        lock.release()
+
+
+def refuse_writing_inside(data: Path, out: Path) -> None:
+    if out.resolve().is_relative_to(data.resolve()):
+        raise UserError(f"{out} is inside the photo folder {data}, where nothing is written. Choose another --out.")
+
+
+def require_known_format(what: object, found: int, newest: int) -> None:
+    if found > newest:
+        raise UserError(f"{what} was written by a newer farmfed (format {found}). Upgrade farmfed to open it.")

@@ -1,0 +1,1 @@
+"""The hybrid network and its file."""

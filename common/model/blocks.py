@@ -1,0 +1,86 @@
+"""The three blocks that follow the backbone. Each starts as the identity, so the pretrained features survive."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class MobileViT(nn.Module):
+    """Self-attention among the pixels that have the same place in their 2 x 2 patch (Mehta and Rastegari 2022)."""
+
+    def __init__(self, channels: int, width: int = 144, heads: int = 4) -> None:
+        super().__init__()
+        self.heads = heads
+        self.local = nn.Sequential(
+            nn.Conv2d(channels, channels, 3, padding=1, groups=channels, bias=False),
+            nn.BatchNorm2d(channels),
+            nn.SiLU(),
+            nn.Conv2d(channels, width, 1, bias=False),
+        )
+        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.merge = nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.SiLU(), nn.Linear(2 * width, width)
+        )
+        self.expand = nn.Conv2d(width, channels, 1, bias=False)
+        self.norm = nn.BatchNorm2d(channels)
+        nn.init.zeros_(self.norm.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        height, width = x.shape[2:]
+        local = functional.pad(self.local(x), (0, width % 2, 0, height % 2))
+        batch, channels, rows, columns = local.shape
+        patches = local.reshape(batch, channels, rows // 2, 2, columns // 2, 2).permute(0, 3, 5, 2, 4, 1)
+        tokens = self._encode(patches.reshape(batch * 4, -1, channels))
+        folded = tokens.reshape(patches.shape).permute(0, 3, 1, 4, 2, 5).reshape(batch, rows, columns, channels)
+        return x + self.norm(self.expand(folded[:, :height, :width].contiguous().permute(0, 3, 1, 2)))
+
+    def _encode(self, tokens: Tensor) -> Tensor:
+        query, key, value = self.qkv(tokens).reshape(*tokens.shape[:2], 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        attended = functional.scaled_dot_product_attention(query, key, value)
+        tokens = tokens + self.merge(attended.transpose(1, 2).reshape(tokens.shape))
+        return tokens + self.mlp(tokens)
+
+
+class SpatialAttention(nn.Module):
+    """Gates each place by convolutions over the channel-wise mean and maximum. With several dilations, this is ESA."""
+
+    def __init__(self, kernel: int, dilations: tuple[int, ...]) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(2, 1, kernel, padding=rate * (kernel // 2), dilation=rate, bias=False) for rate in dilations
+        )
+        for weight in self.parameters():
+            nn.init.zeros_(weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        summary = torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1)
+        return x * _gate(torch.stack([convolution(summary) for convolution in self.convolutions]).sum(0))
+
+
+class CBAM(nn.Module):
+    """Channel attention, then spatial attention (Woo et al. 2018)."""
+
+    def __init__(self, channels: int, reduction: int = 16) -> None:
+        super().__init__()
+        self.squeeze = nn.Linear(channels, channels // reduction, bias=False)
+        self.excite = nn.Linear(channels // reduction, channels, bias=False)
+        nn.init.zeros_(self.excite.weight)
+        self.spatial = SpatialAttention(kernel=7, dilations=(1,))
+
+    def forward(self, x: Tensor) -> Tensor:
+        summary = torch.stack([spatial_mean(x), x.amax((2, 3))])
+        attention = self.excite(self.squeeze(summary).relu()).sum(0)
+        return self.spatial(x * _gate(attention)[:, :, None, None])
+
+
+def spatial_mean(x: Tensor) -> Tensor:
+    if x.requires_grad:
+        # Unlike that of `mean`, this gradient stays channels-last, which spares a copy of the whole map.
+        return functional.avg_pool2d(x, x.shape[2:]).flatten(1)
+    return functional.adaptive_avg_pool2d(x, 1).flatten(1)
+
+
+def _gate(attention: Tensor) -> Tensor:
+    """A sigmoid, doubled so that zero attention changes nothing."""
+    return 2 * attention.sigmoid()

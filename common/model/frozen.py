@@ -1,0 +1,95 @@
+"""Passes that need no gradient: in ONNX Runtime on a CPU, where it is over twice as fast, and in PyTorch on CUDA."""
+
+import io
+import threading
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from .file import Model
+from .hybrid import Hybrid, best_device, network_of, trunk_names
+
+Pass = Callable[[np.ndarray], list[np.ndarray]]
+
+# The exporter and the hooks that tap a network keep global state.
+_tracing = threading.Lock()
+
+
+class _Part(nn.Module):
+    def __init__(self, network: Hybrid, part: Literal["trunk", "upper"]) -> None:
+        super().__init__()
+        self.network = network
+        self.part = part
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        output, features = self.network.tapped(getattr(self.network, self.part), x)
+        # Maps are cached in half precision. Rounding them here makes a result the same with or without the cache.
+        return (output.clamp(-6e4, 6e4).half() if self.part == "trunk" else output), features
+
+
+class Frozen:
+    """Each part takes a batch, gives its output and its features, and may be called from many threads."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.device = best_device()
+        self._passes: dict[str, Pass] = {}
+
+    @cached_property
+    def trunk_key(self) -> str:
+        return self.model.key_of(trunk_names(self.model))
+
+    def run(self, part: Literal["trunk", "upper"], batch: np.ndarray) -> list[np.ndarray]:
+        if part not in self._passes:
+            with _tracing:
+                if part not in self._passes:
+                    module = _Part(network_of(self.model), part).eval()
+                    on_cpu = self.device.type == "cpu"
+                    self._passes[part] = _onnx_pass(module, batch[:1]) if on_cpu else torch_pass(module, self.device)
+        return self._passes[part](batch)
+
+
+_latest: Frozen | None = None
+
+
+def frozen(model: Model) -> Frozen:
+    """Virtual farms ask for the same model in turn, and preparing it takes a second."""
+    global _latest
+    latest = _latest
+    if latest is None or latest.model.features_key != model.features_key:
+        latest = _latest = Frozen(model)
+    return latest
+
+
+def torch_pass(module: nn.Module, device: torch.device) -> Pass:
+    module = module.to(device)
+
+    def run(batch: np.ndarray) -> list[np.ndarray]:
+        with _tracing, torch.inference_mode():
+            return [output.cpu().numpy() for output in module(torch.tensor(batch, device=device))]
+
+    return run
+
+
+def _onnx_pass(module: nn.Module, example: np.ndarray) -> Pass:
+    graph = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        # The newer exporter takes ten times as long, on every farm and for every solve.
+        torch.onnx.export(module, (torch.tensor(example),), graph, dynamo=False, input_names=["x"])  # pyright: ignore[reportArgumentType]
+    options = onnxruntime.SessionOptions()
+    # One photo on each core is faster than all cores on one photo, and gives the same bits however photos are grouped.
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(graph.getvalue(), options, providers=["CPUExecutionProvider"])
+
+    def run(batch: np.ndarray) -> list[np.ndarray]:
+        results = [session.run(None, {"x": one[None]}) for one in batch]
+        return [np.concatenate(outputs) for outputs in zip(*results, strict=True)]
+
+    return run

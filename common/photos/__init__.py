@@ -1,0 +1,1 @@
+"""From a folder of photos to the numbers that a model reads."""

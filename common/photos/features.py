@@ -1,0 +1,89 @@
+"""What the frozen network makes of photos, computed once and then read from the cache."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache as remembered
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from ..cache import Cache
+from ..model.file import Model, Preprocessing
+from ..model.frozen import frozen
+from ..parallel import batches, in_parallel
+from .catalogue import Photo, pixels_of
+from .published import enhanced
+
+FLIPS = ((), (0, 1), (0,), (1,))
+"""The axes that each view reverses."""
+
+
+def prepared(pixels: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    return enhanced(pixels) if preprocessing.enhance else pixels
+
+
+class Extractor:
+    def __init__(self, model: Model, cache: Cache | None = None, *, keep_maps: bool = False) -> None:
+        """`keep_maps` caches the trunk's output too, which is large and only worth it for training."""
+        self._frozen = frozen(model)
+        self._features_key = model.features_key
+        self._preprocessing = model.card.preprocessing
+        self._cache = cache
+        self._map_cache = cache if keep_maps else None
+        self.batch_size = 4 if self._frozen.device.type == "cpu" else 32
+
+    def pixels(self, photo: Photo) -> np.ndarray:
+        return prepared(pixels_of(photo, self._preprocessing.image_size, self._cache), self._preprocessing)
+
+    def features(self, photos: Sequence[Photo]) -> Iterator[np.ndarray]:
+        """In batches, a row for each photo."""
+        return in_parallel(self._features, batches(photos, self.batch_size))
+
+    def features_of_pixels(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
+        ready = np.stack([prepared(one, self._preprocessing) for one in pixels])
+        return self._mean_over_views(lambda view: self._trunk(ready, [view] * len(ready)))
+
+    def maps(self, photos: Sequence[Photo], views: Sequence[int]) -> np.ndarray:
+        return self._cached_trunk(photos, views, self.pixels)[0]
+
+    def _features(self, photos: Sequence[Photo]) -> np.ndarray:
+        def compute(absent: list[int]) -> list[bytes]:
+            some, pixels = [photos[i] for i in absent], remembered(self.pixels)
+            rows = self._mean_over_views(lambda view: self._cached_trunk(some, [view] * len(some), pixels))
+            return [row.tobytes() for row in rows]
+
+        rows = _through(self._cache, [f"features {self._features_key} {photo.key}" for photo in photos], compute)
+        return np.stack([np.frombuffer(row, np.float32) for row in rows])
+
+    def _mean_over_views(self, trunk: Callable[[int], list[np.ndarray]]) -> np.ndarray:
+        rows = []
+        for view in range(self._preprocessing.views):
+            maps, lower = trunk(view)
+            pooled, upper = self._frozen.run("upper", maps)
+            rows.append(np.concatenate([lower, upper, pooled], axis=1))
+        return np.mean(rows, axis=0)
+
+    def _trunk(self, pixels: Sequence[np.ndarray] | np.ndarray, views: Sequence[int]) -> list[np.ndarray]:
+        flipped = [np.flip(one, FLIPS[view]) for one, view in zip(pixels, views, strict=True)]
+        return self._frozen.run("trunk", np.stack(flipped))
+
+    def _cached_trunk(
+        self, photos: Sequence[Photo], views: Sequence[int], pixels: Callable[[Photo], np.ndarray]
+    ) -> list[np.ndarray]:
+        def compute(absent: list[int]) -> list[bytes]:
+            outputs = self._trunk([pixels(photos[i]) for i in absent], [views[i] for i in absent])
+            return [save({"map": m, "features": f}) for m, f in zip(*outputs, strict=True)]
+
+        keys = [f"map {self._frozen.trunk_key} {view} {p.key}" for p, view in zip(photos, views, strict=True)]
+        entries = [load(entry) for entry in _through(self._map_cache, keys, compute)]
+        return [np.stack([entry[part] for entry in entries]) for part in ("map", "features")]
+
+
+def _through(cache: Cache | None, keys: list[str], compute: Callable[[list[int]], list[bytes]]) -> list[bytes]:
+    """The value of each key. `compute` gets the places of those that the cache lacks."""
+    values = [(cache.get(key) if cache else None) or b"" for key in keys]
+    if absent := [place for place, value in enumerate(values) if not value]:
+        for place, value in zip(absent, compute(absent), strict=True):
+            values[place] = value
+            if cache:
+                cache.put(keys[place], value)
+    return values

@@ -1,0 +1,129 @@
+"""The plan: everything that an operator can choose about a run."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from .classes import MAX_CLASSES, ClassName
+from .errors import UserError
+
+BackboneName = Literal["efficientnet_b0", "mobilenetv2_100", "resnet34"]
+IMAGE_SIZE, SMALLEST_IMAGE, LARGEST_IMAGE = 224, 64, 512
+MAX_FARMS = 1000
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "quick": {"rounds": 0},
+    "paper": {
+        "solve": False,
+        "rounds": 18,
+        "epochs": 2,
+        "batch_size": 32,
+        "learning_rate": 0.001,
+        "schedule": "step",
+        "layers": "all",
+        "balance": "class-weights",
+        "enhance": True,
+        "views": 1,
+        "rounding": 0,
+    },
+}
+
+ATTENDANCE_KEYS = {"farms", "quorum", "patience", "grace"}
+"""These concern who is waited for, and may change when a run resumes."""
+
+
+class Plan(BaseModel):
+    """Defaults are the `default` recipe's. Another recipe changes some, and the operator's own keys win."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    recipe: Literal["default", "quick", "paper"] = Field(default="default", description="The stages and their settings")
+    strategy: Literal["adaclass", "fedavg"] = Field(default="adaclass", description="How the farms are weighed")
+    farms: int = Field(default=3, ge=1, le=MAX_FARMS, description="The run starts when this many farms have joined")
+    seed: int = Field(default=0, ge=0, lt=2**32, description="Seeds the partition, the sampling and the training")
+    classes: tuple[ClassName, ...] = Field(
+        default=(), max_length=MAX_CLASSES, description="Learn only these classes, not all that the farms hold"
+    )
+    held_out: float = Field(default=0.1, gt=0, le=0.5, description="Share of photos that farms keep back for scoring")
+
+    backbone: BackboneName = Field(default="efficientnet_b0", description="The convolutional part of the model")
+    weights: Path | None = Field(
+        default=None, exclude=True, description="The backbone's safetensors file, in place of the model hub"
+    )
+    image_size: int = Field(
+        default=IMAGE_SIZE, ge=SMALLEST_IMAGE, le=LARGEST_IMAGE, description="Photos are resized to this square"
+    )
+    enhance: bool = Field(default=False, description="Apply CLAHE, gamma and denoising to every photo")
+    views: int = Field(default=2, ge=1, le=4, description="Flips of a photo whose features are averaged")
+
+    solve: bool = Field(default=True, description="Fit the read-out, before and after the rounds")
+    penalty: float = Field(default=800, gt=0, description="Ridge penalty of the read-out, on the summed squared error")
+
+    rounds: int = Field(default=6, ge=0, le=1000, description="Rounds of local training")
+    epochs: int = Field(default=1, ge=1, le=100, description="Passes over a farm's photos in each round")
+    layers: Literal["upper", "all"] = Field(
+        default="upper", description="Train above a cached trunk, or every layer on augmented photos"
+    )
+    batch_size: int = Field(default=16, ge=1, le=256, description="Photos in one training step")
+    learning_rate: float = Field(default=0.001, gt=0, le=1, description="AdamW's peak rate")
+    schedule: Literal["cosine", "step"] = Field(default="cosine", description="How the rate falls over the rounds")
+    balance: Literal["logit-adjustment", "class-weights"] = Field(
+        default="logit-adjustment", description="How the loss allows for a farm's mix of classes"
+    )
+    rounding: float = Field(
+        default=2, ge=0, le=4, description="Step to which updates are rounded, in standard deviations; 0 is exact"
+    )
+    stop_at: float | None = Field(default=None, gt=0, le=1, description="End the rounds at this held-out accuracy")
+    plateau: int | None = Field(default=None, ge=1, description="End the rounds after this many without a better score")
+
+    fraction: float = Field(default=1, gt=0, le=1, description="Share of the farms that train in each round")
+    quorum: int | None = Field(
+        default=None, ge=1, description="Fewest farms that the run goes on with; else a majority"
+    )
+    min_examples: int = Field(default=1, ge=1, description="Fewest photos that a farm needs to take part")
+    min_classes: int = Field(default=1, ge=1, description="Fewest classes that a farm needs to take part")
+    patience: float = Field(default=180, gt=0, le=86400, description="Seconds that a solve waits for a silent farm")
+    grace: float = Field(default=120, ge=0, description="Seconds that the finished model waits for absent farms")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_recipe(cls, keys: object) -> object:
+        return RECIPES.get(str(keys.get("recipe")), {}) | keys if isinstance(keys, dict) else keys
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if not self.solve and not self.rounds:
+            raise ValueError("with no solve and no rounds, nothing would be learnt")
+        if self.quorum and self.quorum > self.farms:
+            raise ValueError(f"a quorum of {self.quorum} is more than the {self.farms} farms")
+        return self
+
+
+def load_plan(file: Path | None, options: Mapping[str, object], *, defaults: Mapping[str, object] = {}) -> Plan:
+    """Options win over the file. Every problem is reported at once."""
+    try:
+        keys = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
+    except ValueError as error:
+        raise UserError(f"{file} is not a TOML file in UTF-8: {error}") from None
+    if file and isinstance(keys.get("weights"), str):
+        keys["weights"] = file.parent / keys["weights"]
+    try:
+        return Plan.model_validate({**defaults, **keys, **options})
+    except ValidationError as error:
+        raise UserError("The plan cannot be used. " + " ".join(map(_explain, error.errors()))) from None
+
+
+def _explain(problem: ErrorDetails) -> str:
+    if not problem["loc"]:
+        return problem["msg"].removeprefix("Value error, ").capitalize() + "."
+    key = str(problem["loc"][0])
+    if problem["type"] != "extra_forbidden":
+        return f"{key} = {problem['input']!r}: {problem['msg'].lower()}."
+    alike = difflib.get_close_matches(key.lower(), Plan.model_fields, n=1)
+    return f"There is no key '{key}'" + (f"; did you mean '{alike[0]}'?" if alike else ".")
