@@ -1,0 +1,93 @@
+"""FedAvg (McMahan et al. 2017), with choosing the weights kept apart from adding up the updates."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from logging import WARNING
+from typing import Any
+
+import numpy as np
+from flwr.common import FitRes, NDArrays, Parameters, Scalar, log, ndarrays_to_parameters, parameters_to_ndarrays
+from flwr.server.client_proxy import ClientProxy
+from flwr.server.strategy import FedAvg
+
+from ..common.errors import reason
+
+
+@dataclass(frozen=True)
+class Weighing:
+    weights: dict[str, float]
+    hard_classes: frozenset[str] = frozenset()
+
+
+def data_weights(results: Mapping[str, FitRes]) -> dict[str, float]:
+    total = sum(result.num_examples for result in results.values())
+    return {farm: result.num_examples / total for farm, result in results.items()}
+
+
+class FedAvgStrategy(FedAvg):
+    """Takes the arguments of Flower's `FedAvg`. A new strategy overrides `weigh`."""
+
+    def __init__(self, **fedavg_arguments: Any) -> None:  # noqa: ANN401
+        super().__init__(**fedavg_arguments)
+        self.memory: dict[str, float] = {}
+        """What the strategy carries from round to round. A checkpoint saves it."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(accept_failures={self.accept_failures})"
+
+    def weigh(self, server_round: int, results: Mapping[str, FitRes]) -> Weighing:
+        """Weights that add up to one, by farm, from examples and metrics alone."""
+        return Weighing(data_weights(results))
+
+    def check(self, result: FitRes) -> None:
+        """Raises ValueError for a result that cannot be weighed."""
+        if result.num_examples <= 0:
+            raise ValueError("it reports no examples")
+
+    def aggregate_fit(
+        self,
+        server_round: int,
+        results: list[tuple[ClientProxy, FitRes]],
+        failures: list[tuple[ClientProxy, FitRes] | BaseException],
+    ) -> tuple[Parameters | None, dict[str, Scalar]]:
+        updates = self._sound_updates({proxy.cid: result for proxy, result in results})
+        if not updates or (not self.accept_failures and (failures or len(updates) < len(results))):
+            return None, {}
+        kept = {proxy.cid: result for proxy, result in results if proxy.cid in updates}
+        weighing = self.weigh(server_round, kept)
+        weights = [weighing.weights[farm] for farm in updates]
+        average = [_weighted_sum(layers, weights) for layers in zip(*updates.values(), strict=True)]
+        metrics: dict[str, Scalar] = {
+            "weights": json.dumps(weighing.weights),
+            "hard_classes": json.dumps(sorted(weighing.hard_classes)),
+        }
+        if self.fit_metrics_aggregation_fn:
+            metrics |= self.fit_metrics_aggregation_fn([(r.num_examples, r.metrics) for r in kept.values()])
+        return ndarrays_to_parameters(average), metrics
+
+    def _sound_updates(self, results: Mapping[str, FitRes]) -> dict[str, NDArrays]:
+        """Flower's own FedAvg lets NaN through and broadcasts mismatched shapes."""
+        updates = {farm: parameters_to_ndarrays(results[farm].parameters) for farm in sorted(results)}
+        shapes = {farm: tuple(array.shape for array in arrays) for farm, arrays in updates.items()}
+        usual = Counter(shapes.values()).most_common(1)
+        for farm, result in results.items():
+            try:
+                self.check(result)
+                if shapes[farm] != usual[0][0]:
+                    raise ValueError("its arrays are not shaped like the others'")
+                if not all(np.isfinite(array).all() for array in updates[farm]):
+                    raise ValueError("its arrays are not finite")
+            except ValueError as error:
+                log(WARNING, "Leaving out the update of %s: %r", farm, reason(error))
+                del updates[farm]
+        return updates
+
+
+def _weighted_sum(arrays: tuple[np.ndarray, ...], weights: list[float]) -> np.ndarray:
+    total = np.zeros(arrays[0].shape)
+    for array, weight in zip(arrays, weights, strict=True):
+        total += weight * array.astype(np.float64)
+    dtype = arrays[0].dtype
+    return np.asarray(total if dtype.kind == "f" else np.rint(total), dtype)
