@@ -1,0 +1,1 @@
+"""One farm: its data, training and link."""

@@ -1,0 +1,164 @@
+"""Taking part in runs: find the server, prove who we are, and stay until the model is here."""
+
+import random
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography import x509
+
+from ..common.cache import Cache
+from ..common.console import duration, printable, say
+from ..common.credentials import checked_farm_name, pin_of
+from ..common.errors import UserError, reason
+from ..common.files import cache_home, data_home, private_folder, refuse_writing_inside, sole_use, write_whole
+from ..common.link import PROTOCOL, Address, Greeting, Poll, Standing, name_of
+from ..common.model.file import MODEL_FILE
+from ..common.model.lineage import Lineage
+from ..common.photos.catalogue import read_photos
+from ..common.photos.folder import labelled_files
+from .farm import FarmClient
+from .jobs import Jobs
+from .keyring import Keyring
+from .link import LinkDownError, UnwelcomeSecretError, converse, fetch_certificate
+from .notebook import Notebook
+from .onlooker import Technician
+
+FIRST_PAUSE, LONGEST_PAUSE = 1, 15
+SECONDS_FOR_GOODBYE = 20
+SECONDS_BETWEEN_RUNS = 30
+SECONDS_TO_KEEP_PATCHES = 14 * 86400
+
+WHAT_THE_SERVER_SEES = (
+    "No photo or file name leaves this farm. The server learns its classes and their counts, its scores, "
+    "and its own model updates and sums of photo features."
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path
+    server: Address
+    out: Path
+    name: str | None
+    invite: str | None
+    trust_server: bool
+    wait: float
+    """Seconds out of touch with the server before giving up."""
+
+
+class Attendance:
+    def __init__(self, settings: Settings) -> None:
+        labelled_files(settings.data)
+        refuse_writing_inside(settings.data, settings.out)
+        data = settings.data.resolve()
+        farm = name_of(ascii((str(data), settings.name)).encode())[:16]
+        self._settings = settings
+        self._name = checked_farm_name(settings.name or f"{printable(data.name)[:40]}-{farm[:4]}")
+        self._keyring = Keyring(farm, settings.invite)
+        self._folder = private_folder(data_home() / "farms" / farm)
+        # Fails now, and not after the training, if the model could not be saved.
+        write_whole(probe := settings.out / f".{farm}", b"")
+        probe.unlink()
+
+    def one_run(self) -> Path:
+        """Returns the model's file."""
+        with sole_use(self._folder, f"Another farm-client is using {self._settings.data}. Stop it, or give --name."):
+            cache, patches = Cache(), Lineage(cache_home() / "models")
+            patches.forget_older_than(SECONDS_TO_KEEP_PATCHES)
+            photos = read_photos(self._settings.data, cache)
+            from .photos import PhotoTask  # Importing PyTorch takes seconds, so mistakes are reported first.
+
+            task, jobs = PhotoTask(photos, cache), Jobs(self._folder)
+            technician = Technician(task, self._settings.out, jobs.report)
+            if not self._settings.trust_server:
+                say(WHAT_THE_SERVER_SEES)
+            try:
+                self._stay(FarmClient(task, patches, Notebook(self._folder), technician), jobs, technician)
+            finally:
+                jobs.stop()
+        return self._settings.out / MODEL_FILE
+
+    def every_run(self) -> Iterator[Path]:
+        """As a standing service. The folder is read afresh once a server is there."""
+        while True:
+            pauses = _pauses()
+            say(f"Waiting for the next run on {self._settings.server}.")
+            while not self._server_is_up():
+                time.sleep(next(pauses))
+            try:
+                yield self.one_run()
+            except UnwelcomeSecretError:
+                raise
+            except (UserError, OSError) as error:
+                say(str(error))
+            time.sleep(SECONDS_BETWEEN_RUNS)
+
+    def _server_is_up(self) -> bool:
+        try:
+            fetch_certificate(self._settings.server)
+        except LinkDownError:
+            return False
+        return True
+
+    def _stay(self, farm: FarmClient, jobs: Jobs, technician: Technician) -> None:
+        server, heard, pauses, in_touch = self._settings.server, time.monotonic(), _pauses(), False
+
+        def answer(poll: Poll) -> Standing:
+            nonlocal heard, pauses, in_touch
+            if not in_touch:
+                say(f"Connected to {server}.")
+            heard, pauses, in_touch = time.monotonic(), _pauses(), True
+            try:
+                return jobs.answer(poll, farm, technician.receiving)
+            except ValueError as error:
+                raise UserError(f"{server} sent something that this farm cannot use: {reason(error)}.") from error
+
+        while True:
+            try:
+                self._converse(fetch_certificate(server), answer)
+                cause = "it hung up"
+                if technician.has_model:
+                    return
+            except LinkDownError as error:
+                cause = str(error).lower()
+            if technician.dismissal:
+                raise UserError(f"This farm cannot take part. {technician.dismissal}")
+            if in_touch:
+                heard, in_touch = time.monotonic(), False
+            away, pause = time.monotonic() - heard, next(pauses)
+            # The server may not know yet that the model arrived, so the farm lingers a little.
+            if technician.has_model and away > SECONDS_FOR_GOODBYE:
+                return
+            if away + pause > self._settings.wait:
+                raise UserError(f"Cannot reach {server}: {cause}. Check the address, and that farm-server is running.")
+            say(f"Cannot reach {server}: {cause}. Any work so far is saved; trying again in {duration(pause)}.")
+            time.sleep(pause)
+
+    def _converse(self, certificate: x509.Certificate, answer: Callable[[Poll], Standing]) -> None:
+        invitation = self._keyring.invitation_for(pin_of(certificate), self._settings.server)
+        greeting = Greeting(
+            protocol=PROTOCOL, secret=invitation.secret, name=self._name, installation=self._installation()
+        )
+        try:
+            converse(self._settings.server, certificate, greeting, answer)
+        except UnwelcomeSecretError:
+            self._keyring.forget(invitation)
+            raise
+
+    def _installation(self) -> str:
+        """Lets the server tell this farm coming back from a second machine with the same invitation."""
+        path = self._folder / "installation"
+        if not path.exists():
+            write_whole(path, secrets.token_hex(8).encode())
+        return path.read_text()
+
+
+def _pauses() -> Iterator[float]:
+    """Doubling, and jittered so that farms do not all return in the same instant."""
+    pause = FIRST_PAUSE
+    while True:
+        yield pause * random.SystemRandom().uniform(0.8, 1)
+        pause = min(2 * pause, LONGEST_PAUSE)

@@ -1,0 +1,76 @@
+"""The invitations that this account holds, and which one a farm shows to which server."""
+
+import sys
+import time
+from getpass import getpass
+from pathlib import Path
+
+from pydantic import Field
+
+from ..common.credentials import Invitation, LocalKey, Secret, load_secret, local_key_file
+from ..common.errors import UserError
+from ..common.files import data_home
+from ..common.link import Address, name_of
+
+
+class _Held(Secret):
+    invitation: Invitation
+    farms: dict[str, float] = Field(default_factory=dict)
+    """When each farm on this machine was last given it."""
+
+
+class Keyring:
+    def __init__(self, farm: str, code: str | None) -> None:
+        """`farm` tells apart the farms that run on one account."""
+        self._farm = farm
+        self._folder = data_home() / "invitations"
+        self._given = self._keep(code) if code else None
+
+    def invitation_for(self, pin: str, server: Address) -> Invitation:
+        if self._given is None:
+            held = [load_secret(_Held, path) for path in self._folder.glob("*.json")]
+            if known := self._best_for(pin, held):
+                return known
+            if not sys.stdin.isatty():
+                if held:
+                    raise UserError(_other_server(server))
+                raise UserError(
+                    f"This farm has no invitation to {server}. Ask its operator to run `farm-server invite NAME`, "
+                    "and give the code once with --invite."
+                )
+            self._given = self._keep(getpass(f"Invitation code for {server} (it stays hidden): "))
+        if self._given.pin != pin:
+            raise UserError(_other_server(server))
+        return self._given
+
+    def forget(self, invitation: Invitation) -> None:
+        self._path(invitation).unlink(missing_ok=True)
+
+    def _best_for(self, pin: str, held: list[_Held]) -> Invitation | None:
+        """This farm's own, else the key of a server on this account, else the only one for that server."""
+        fitting = [one for one in held if one.invitation.pin == pin]
+        if own := [one for one in fitting if self._farm in one.farms]:
+            return max(own, key=lambda one: one.farms[self._farm]).invitation
+        if local_key_file().exists() and (local := load_secret(LocalKey, local_key_file()).invitation).pin == pin:
+            return local
+        if len(fitting) > 1:
+            raise UserError("This account holds several invitations to that server. Give this farm's with --invite.")
+        return fitting[0].invitation if fitting else None
+
+    def _keep(self, code: str) -> Invitation:
+        invitation = Invitation.from_code(code)
+        path = self._path(invitation)
+        held = load_secret(_Held, path) if path.exists() else _Held(invitation=invitation)
+        held.farms[self._farm] = time.time()
+        held.save(path)
+        return invitation
+
+    def _path(self, invitation: Invitation) -> Path:
+        return self._folder / f"{name_of(invitation.code().encode())}.json"
+
+
+def _other_server(server: Address) -> str:
+    return (
+        f"{server} is not the server that invited this farm, so nothing was sent to it. Check the address, "
+        "or ask its operator for an invitation and give it with --invite."
+    )

@@ -1,0 +1,32 @@
+"""What a farm must remember between asks, kept on disk so that a power cut loses nothing."""
+
+from pathlib import Path
+
+import safetensors.numpy
+
+from ..common.arrays import Arrays
+from ..common.files import write_whole
+
+FORMAT_VERSION = 1
+
+
+class Notebook:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def read(self, topic: str, key: str) -> Arrays | None:
+        path = self._path(topic, key)
+        return safetensors.numpy.load(path.read_bytes()) if path.exists() else None
+
+    def write(self, topic: str, key: str, arrays: Arrays, *, also_keep: str = "") -> None:
+        """Replaces the topic's other notes."""
+        write_whole(self._path(topic, key), safetensors.numpy.save(arrays))
+        for path in set(self.folder.glob(f"{topic}-*.note")) - {self._path(topic, key), self._path(topic, also_keep)}:
+            path.unlink()
+
+    def clear(self) -> None:
+        for path in self.folder.glob("*.note"):
+            path.unlink()
+
+    def _path(self, topic: str, key: str) -> Path:
+        return self.folder / f"{topic}-{key}.v{FORMAT_VERSION}.note"

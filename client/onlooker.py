@@ -1,0 +1,76 @@
+"""What a farm's technician sees during a run, and the model file that it leaves."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from ..common import messages
+from ..common.classes import distinct_classes
+from ..common.console import Report, counted, duration, progress, say, unreported
+from ..common.files import write_whole
+from ..common.link import LARGEST_PIECE
+from ..common.model.file import MODEL_FILE, Model
+from .task import Split, Task
+
+
+class Technician:
+    def __init__(self, task: Task, out: Path, to_server: Report) -> None:
+        self.has_model = False
+        self.dismissal: str | None = None
+        self._task = task
+        self._out = out
+        self._to_server = to_server
+        self._said: set[str] = set()
+        self._first_round: tuple[int, float] | None = None
+        self._download = ExitStack()
+        self._download_report: Report = unreported
+
+    @contextmanager
+    def working(self, title: str) -> Iterator[Report]:
+        with progress(title) as show:
+
+            def report(fraction: float) -> None:
+                self._to_server(fraction)
+                show(fraction)
+
+            yield report
+
+    def receiving(self, received: int, size: int) -> None:
+        if received >= size:
+            self._download.close()
+            self._download_report = unreported
+        elif size > LARGEST_PIECE and self._download_report is unreported:
+            self._download_report = self._download.enter_context(progress(f"Receiving {size / 1e6:.0f} MB"))
+        self._download_report(received / size)
+
+    def asked(self, ask: messages.AboutModel, model: Model, split: Split) -> None:
+        self._say_once(f"Taking part in a {ask.plan.recipe} run on: {', '.join(model.card.classes)}.")
+        if left_out := [label for label, number in zip(self._task.labels, split.labels, strict=True) if number < 0]:
+            names = ", ".join(distinct_classes(left_out))
+            self._say_once(f"Leaving out {counted(len(left_out), 'photo')} of classes that this run lacks: {names}.")
+        if isinstance(ask, messages.Train) and (title := f"Round {ask.round} of {ask.plan.rounds}") not in self._said:
+            self._said.add(title)
+            first, since = self._first_round = self._first_round or (ask.round, time.monotonic())
+            pace = (time.monotonic() - since) / max(ask.round - first, 1)
+            left = f", about {duration(pace * (ask.plan.rounds - ask.round + 1))} of rounds left"
+            say(f"{title}{left if ask.round > first else ''}.")
+
+    def finished(self, model: Model, verdict: str) -> None:
+        path, content = self._out / MODEL_FILE, model.to_bytes()
+        if path.exists() and (earlier := path.read_bytes()) != content:
+            kept = path.with_stem(f"model-{datetime.fromtimestamp(path.stat().st_mtime):%Y-%m-%d-%H%M%S}")
+            write_whole(kept, earlier)
+            say(f"The earlier model is kept as {kept}.")
+        write_whole(path, content)
+        self._say_once(f"The run is finished: {verdict}.")
+        self.has_model = True
+
+    def dismissed(self, reason: str) -> None:
+        self.dismissal = reason
+
+    def _say_once(self, line: str) -> None:
+        if line not in self._said:
+            self._said.add(line)
+            say(line)

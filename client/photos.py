@@ -1,0 +1,49 @@
+"""Photos as a farm's task."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..common.cache import Cache
+from ..common.classes import class_key
+from ..common.model.file import Model
+from ..common.model.hybrid import network_of, trained_names
+from ..common.parallel import WORKERS, batches, in_parallel
+from ..common.photos.catalogue import Photo
+from ..common.photos.copies import picture_lots
+from ..common.photos.features import FLIPS, Extractor
+from ..common.photos.published import augmented
+from ..common.plan import Plan
+from .training import NetworkLearner
+
+
+class PhotoTask:
+    def __init__(self, photos: Sequence[Photo], cache: Cache) -> None:
+        self.labels: Sequence[str] = [photo.label for photo in photos]
+        self.lots = picture_lots(photos)
+        self.stamp = hashlib.sha256(ascii([(p.key, class_key(p.label)) for p in photos]).encode()).hexdigest()
+        self._photos = photos
+        self._cache = cache
+
+    def features(self, model: Model, plan: Plan, rows: np.ndarray) -> Iterator[np.ndarray]:
+        return self._extractor(model, plan).features([self._photos[row] for row in rows])
+
+    def learner(self, model: Model, plan: Plan) -> NetworkLearner:
+        extractor, network = self._extractor(model, plan), network_of(model)
+
+        def maps(rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+            views = rng.integers(len(FLIPS), size=len(rows)) if rng else np.zeros_like(rows)
+            wanted = [(self._photos[row], view) for row, view in zip(rows, views.tolist(), strict=True)]
+            shares = batches(wanted, -(-len(wanted) // WORKERS))
+            return np.concatenate(list(in_parallel(lambda share: extractor.maps(*zip(*share, strict=True)), shares)))
+
+        def pixels(rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+            plain = in_parallel(extractor.pixels, [self._photos[row] for row in rows])
+            return np.stack([augmented(one, rng) if rng else one for one in plain])
+
+        inputs, forward = (maps, network.classify) if plan.layers == "upper" else (pixels, network.forward)
+        return NetworkLearner(network, forward, inputs, trained_names(model, plan.layers), plan)
+
+    def _extractor(self, model: Model, plan: Plan) -> Extractor:
+        return Extractor(model, self._cache, keep_maps=plan.rounds > 0 and plan.layers == "upper")

@@ -1,0 +1,70 @@
+"""A farm's terms in the sums that fit the read-out."""
+
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ..common.arrays import Arrays
+from ..common.console import Report
+from ..common.errors import BadMessageError
+from ..common.model.file import Model
+
+BYTES_IN_MEMORY = 8 * 2**20
+ROWS_AT_ONCE = 64
+
+
+class FeatureRows:
+    """Features and labels, read from a temporary file a few rows at a time, since 50,000 photos have 2 GB of them."""
+
+    def __init__(self, batches: Iterable[np.ndarray], labels: np.ndarray, folder: Path, report: Report) -> None:
+        self.labels = labels
+        self.width = 0
+        self._file = tempfile.SpooledTemporaryFile(BYTES_IN_MEMORY, dir=str(folder))  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        done = 0
+        for batch in batches:
+            self._file.write(batch.tobytes())
+            self.width, done = batch.shape[1], done + len(batch)
+            report(done / len(labels))
+
+    def chunks(self, start: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The caller may overwrite each chunk of features, and must not keep it."""
+        buffer = np.empty((ROWS_AT_ONCE, self.width), np.float32)
+        self._file.seek(start * self.width * buffer.itemsize)
+        for first in range(start, stop, ROWS_AT_ONCE):
+            chunk = buffer[: stop - first]
+            self._file.readinto(chunk.data.cast("B"))
+            yield chunk, self.labels[first : first + len(chunk)]
+
+
+def moments(rows: FeatureRows, count: int, model: Model) -> Arrays:
+    """Of the first `count` rows."""
+    width = len(model.weights["readout.mean"])
+    total, squares = np.zeros(width), np.zeros(width)
+    for features, _ in rows.chunks(0, count):
+        total += features.sum(axis=0, dtype=np.float64)
+        squares += np.square(features, dtype=np.float64).sum(axis=0)
+    counts = np.bincount(rows.labels[:count], minlength=len(model.card.classes)).astype(np.int64)
+    return {"counts": counts, "sum": total, "squares": squares}
+
+
+def product(rows: FeatureRows, count: int, model: Model, directions: np.ndarray, *, gradient: bool) -> Arrays:
+    """See `messages.Product`."""
+    classes, mean, scale = len(model.card.classes), model.weights["readout.mean"], model.weights["readout.scale"]
+    if directions.ndim != 2 or not 0 < directions.shape[1] <= len(mean) or (gradient and len(directions) != classes):
+        raise BadMessageError(f"the solver's directions have the shape {directions.shape}")
+    last = slice(-directions.shape[1], None)
+    # Scaling the few directions is cheaper than scaling every row.
+    scaled = (directions / scale[last]).astype(np.float32)
+    total = np.zeros(directions.shape)
+    for features, labels in rows.chunks(0, count):
+        centred = features[:, last]
+        centred -= mean[last]
+        scores = scaled @ centred.T
+        if gradient:
+            scores[labels, np.arange(len(labels))] -= 1
+        total += scores @ centred
+    return {"product": (total / scale[last]).astype(np.float32)}

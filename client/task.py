@@ -1,0 +1,52 @@
+"""What a farm needs from its data, whatever kind that is."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ..common.arrays import Arrays
+from ..common.classes import class_numbers
+from ..common.console import Report
+from ..common.model.file import Model
+from ..common.plan import Plan
+
+
+@dataclass(frozen=True)
+class Split:
+    """Row numbers. Rows of classes that the model does not have are in neither part."""
+
+    labels: np.ndarray
+    training: np.ndarray
+    held_out: np.ndarray
+
+
+class Learner(Protocol):
+    """A network that starts from a model."""
+
+    def train(self, split: Split, server_round: int, rng: np.random.Generator, report: Report) -> Arrays:
+        """The arrays that training changed."""
+        ...
+
+    def logits(self, rows: np.ndarray) -> np.ndarray: ...
+
+
+class Task(Protocol):
+    labels: Sequence[str]
+    lots: np.ndarray
+    """For each example a number in [0, 1). The lowest are held out."""
+    stamp: str
+    """Changes when the examples do."""
+
+    def features(self, model: Model, plan: Plan, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """In batches."""
+        ...
+
+    def learner(self, model: Model, plan: Plan) -> Learner: ...
+
+
+def split_of(task: Task, classes: Sequence[str], held_out: float) -> Split:
+    labels = np.array(class_numbers(task.labels, classes))
+    known, kept_back = labels >= 0, task.lots < held_out
+    return Split(labels, np.flatnonzero(known & ~kept_back), np.flatnonzero(known & kept_back))

@@ -1,0 +1,88 @@
+"""One round of local training."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..common.arrays import Arrays
+from ..common.console import Report
+from ..common.model.hybrid import best_device
+from ..common.model.speed import prepared_for_training, reduced_precision
+from ..common.plan import Plan
+from .task import Split
+
+WEIGHT_DECAY = 0.01
+GRADIENT_NORM = 1.0
+WARM_UP_STEPS = 3
+
+Inputs = Callable[[np.ndarray, np.random.Generator | None], np.ndarray]
+"""A batch for the given rows, augmented if there is a generator."""
+
+
+def learning_rate(plan: Plan, server_round: int, step: int) -> float:
+    if plan.schedule == "step":
+        return plan.learning_rate * (0.5 if server_round == 1 else 0.5 ** ((server_round - 1) // 6))
+    # Adam starts afresh in each round, and its first steps are too bold.
+    warm_up = min(1, (step + 1) / WARM_UP_STEPS)
+    return plan.learning_rate * warm_up * (1 + math.cos(math.pi * (server_round - 1) / plan.rounds)) / 2
+
+
+def balanced_loss(balance: str, logits: Tensor, labels: Tensor, counts: Tensor) -> Tensor:
+    """`counts` is the farm's examples of each class."""
+    if balance == "class-weights":
+        return functional.cross_entropy(logits, labels, weight=counts.sum() / (len(counts) * counts.clamp(min=1)))
+    # With the farm's class shares given for free, the network need not learn them, nor unlearn the classes it lacks.
+    return functional.cross_entropy(logits + (counts + 0.5).log(), labels)
+
+
+class NetworkLearner:
+    def __init__(
+        self, network: nn.Module, forward: Callable[[Tensor], Tensor], inputs: Inputs, trained: list[str], plan: Plan
+    ) -> None:
+        self._device = best_device()
+        self._network = prepared_for_training(network, self._device)
+        self._forward = forward
+        self._inputs = inputs
+        self._trained = trained
+        self._plan = plan
+
+    def train(self, split: Split, server_round: int, rng: np.random.Generator, report: Report) -> Arrays:
+        plan, network = self._plan, self._network.train()
+        for name, parameter in network.named_parameters():
+            parameter.requires_grad_(name in self._trained)
+        parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        optimiser = torch.optim.AdamW(parameters, weight_decay=WEIGHT_DECAY, fused=True)
+        labels = torch.tensor(split.labels, device=self._device)
+        steps = [rows for _ in range(plan.epochs) for rows in self._batches(rng.permutation(split.training))]
+
+        with torch.random.fork_rng():
+            torch.manual_seed(rng.integers(2**63))
+            for step, rows in enumerate(steps):
+                optimiser.param_groups[0]["lr"] = learning_rate(plan, server_round, step)
+                logits = self._logits(rows, rng)
+                counts = labels[split.training].bincount(minlength=logits.shape[1]).float()
+                optimiser.zero_grad()
+                balanced_loss(plan.balance, logits, labels[rows], counts).backward()
+                nn.utils.clip_grad_norm_(parameters, GRADIENT_NORM, foreach=True)
+                optimiser.step()
+                report((step + 1) / len(steps))
+        state = network.state_dict()
+        return {name: state[name].cpu().contiguous().numpy() for name in self._trained}
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        self._network.eval()
+        with torch.no_grad():
+            return torch.cat([self._logits(batch, None) for batch in self._batches(rows)]).cpu().numpy()
+
+    def _logits(self, rows: np.ndarray, rng: np.random.Generator | None) -> Tensor:
+        batch = torch.from_numpy(self._inputs(rows, rng)).to(self._device)
+        with reduced_precision(self._device, wanted=self._plan.layers == "upper"):
+            return self._forward(batch).float()
+
+    def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Of even size, since a last batch of one photo would upset batch norm."""
+        return np.array_split(rows, -(-len(rows) // self._plan.batch_size)) if len(rows) else []

@@ -1,0 +1,1 @@
+"""The cooperative: its roster and the course of a run."""

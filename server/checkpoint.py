@@ -1,0 +1,144 @@
+"""The run folder, and the state from which an interrupted run goes on."""
+
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import safetensors.numpy
+from pydantic import BaseModel, ConfigDict, Field
+from safetensors import SafetensorError, safe_open
+
+from ..common.arrays import Arrays
+from ..common.console import say
+from ..common.errors import UserError, reason
+from ..common.files import require_known_format, sole_use, write_whole
+from ..common.messages import Holdings
+from ..common.metrics import Scores
+from ..common.model.file import MODEL_FILE
+from ..common.model.lineage import Lineage
+from ..common.plan import ATTENDANCE_KEYS, Plan
+
+FORMAT_VERSION = 1
+SUMMARY_FILE = "summary.json"
+DEFAULT_RUNS = Path("runs")
+
+
+class Member(BaseModel):
+    holdings: Holdings
+    bytes_up: int = 0
+    bytes_down: int = 0
+    away: bool = False
+    """Not waited for until it is seen again."""
+    contributed: bool = False
+    last_kept: int = 0
+    has_model: bool = False
+
+
+class Round(BaseModel):
+    round: int
+    weights: dict[str, float]
+    hard_classes: list[str]
+    left_out: dict[str, str]
+    """With the reason."""
+    accuracy: float | None
+    """The head's, on held-out examples."""
+    kept: bool
+    seconds: float
+
+
+class State(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    plan: Plan
+    source: str
+    """Tells one simulation's data from another's, and both from a deployment."""
+    stages_done: list[str] = []
+    model: str = ""
+    members: dict[str, Member] = {}
+    rounds: list[Round] = []
+    head_accuracy: float | None = None
+    """Of the last model that was kept."""
+    strategy_memory: dict[str, float] = {}
+    scores: Scores | None = None
+    test_scores: Scores | None = None
+    seconds: float = 0
+    finished: bool = False
+    carry: Arrays = Field(default={}, exclude=True)
+    """The rounding error of what the server has sent, still owed to the model."""
+
+    def awaiting_model(self) -> list[str]:
+        return [farm for farm, member in self.members.items() if member.contributed and not member.has_model]
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lineage = Lineage(path / "state" / "models")
+        self.sums = path / "state" / "sums"
+        self._checkpoint = path / "state" / "checkpoint.safetensors"
+
+    def save(self, state: State) -> None:
+        metadata = {"format_version": str(FORMAT_VERSION), "state": state.model_dump_json()}
+        write_whole(self._checkpoint, safetensors.numpy.save(state.carry, metadata))
+        shutil.rmtree(self.sums, ignore_errors=True)
+
+    def load(self) -> State | None:
+        if not self._checkpoint.exists():
+            return None
+        try:
+            with safe_open(self._checkpoint, "numpy") as file:
+                metadata = file.metadata()
+            require_known_format(self._checkpoint, int(metadata["format_version"]), FORMAT_VERSION)
+            state = State.model_validate_json(metadata["state"])
+            state.carry = safetensors.numpy.load(self._checkpoint.read_bytes())
+        except (SafetensorError, ValueError, KeyError, TypeError) as error:
+            problem = f"{self._checkpoint} is damaged ({reason(error)})"
+            raise UserError(f"{problem}. Restore it from a backup, or start again with another --out.") from None
+        return state
+
+    def drop_patches(self) -> None:
+        shutil.rmtree(self.path / "state" / "models", ignore_errors=True)
+
+
+@contextmanager
+def open_run(out: Path | None, plan: Plan, source: str) -> Iterator[tuple[RunFolder, State]]:
+    """Resumes the run that the folder holds, or starts one."""
+    folder = RunFolder(out or _default_folder(plan, source))
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with sole_use(folder.path, f"Another run is using {folder.path}. Stop it, or choose another --out."):
+        state = folder.load()
+        has_results = any((folder.path / name).exists() for name in (MODEL_FILE, SUMMARY_FILE))
+        if has_results if state is None else state.finished and not state.awaiting_model():
+            raise UserError(f"{folder.path} holds a finished run, which is never overwritten. Choose another --out.")
+        if state is None:
+            state = State(plan=plan, source=source)
+        elif not state.finished:
+            if changed := _differences(state, plan, source):
+                raise UserError(
+                    f"{folder.path} holds an unfinished run with {', '.join(changed)}. "
+                    "Repeat its command to resume it, or choose another --out."
+                )
+            say(f"Resuming the run in {folder.path}.")
+        state.plan = state.plan.model_copy(update={key: getattr(plan, key) for key in (*ATTENDANCE_KEYS, "weights")})
+        yield folder, state
+
+
+def _differences(state: State, plan: Plan, source: str) -> list[str]:
+    before, now = (one.model_dump(exclude=ATTENDANCE_KEYS) for one in (state.plan, plan))
+    changed = [f"{key} = {value}" for key, value in before.items() if value != now[key]]
+    return changed or (["other photos or another partition"] if state.source != source else [])
+
+
+def _default_folder(plan: Plan, source: str) -> Path:
+    """The latest run that this command left unfinished, or else the next number."""
+    found = (re.fullmatch(r"run-(\d+)", path.name) for path in DEFAULT_RUNS.glob("run-*"))
+    numbers = sorted((int(match[1]) for match in found if match), reverse=True)
+    for path in (DEFAULT_RUNS / f"run-{number}" for number in numbers):
+        state = RunFolder(path).load()
+        if state and not _differences(state, plan, source):
+            if state.finished:
+                break
+            return path
+    return DEFAULT_RUNS / f"run-{max(numbers, default=0) + 1}"

@@ -1,0 +1,35 @@
+"""Handing the finished model to every farm."""
+
+import time
+
+from ..common.console import duration, say
+from ..common.messages import Finish
+from .membership import SECONDS_BETWEEN_LOOKS
+from .run import Run
+
+
+def deliver(run: Run) -> None:
+    """Ends when every farm that took part has the model, or the grace period is over."""
+    state, announced = run.state, False
+    finish = Finish(plan=run.plan, model=state.model, verdict=f"on the farms' held-out photos, {state.scores}")
+    deadline = time.monotonic() + run.plan.grace
+    while True:
+        run.membership.admit_arrivals()
+        here = [farm for farm in run.roster.present() if farm in state.members and not state.members[farm].away]
+        if served := run.federation.collect(finish, here, lambda *_: None, need=0).farms:
+            for farm in served:
+                state.members[farm].has_model = True
+            run.save()
+            for farm in served:
+                run.membership.say_goodbye(farm)
+        absent = ", ".join(state.awaiting_model())
+        if not absent:
+            run.folder.drop_patches()
+            return
+        if time.monotonic() > deadline:
+            say(f"Still without the model: {absent}. They can collect it from `farm-server --out {run.folder.path}`.")
+            return
+        if not announced:
+            announced = True
+            say(f"Waiting up to {duration(run.plan.grace)} to hand the model to: {absent}.")
+        time.sleep(SECONDS_BETWEEN_LOOKS)

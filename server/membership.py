@@ -1,0 +1,109 @@
+"""Who takes part: the census of each farm that arrives, the quorum, and starting a step again when farms are lost."""
+
+import time
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from flwr.common import FitRes, ReconnectIns
+
+from ..common.classes import class_numbers
+from ..common.console import counted, duration, say
+from ..common.errors import UserError
+from ..common.messages import Census, Dismiss, Holdings
+from .checkpoint import Member, State
+from .federation import ExamplesChangedError, Federation, TooFewFarmsError
+from .roster import Roster
+
+Result = TypeVar("Result")
+
+LONGEST_WAIT = 7 * 86400
+SECONDS_BETWEEN_LOOKS = 0.2
+SECONDS_FOR_CENSUS = 30
+SECONDS_BEFORE_RETRY = 10
+
+
+class Membership:
+    def __init__(self, roster: Roster, federation: Federation, state: State) -> None:
+        self._roster = roster
+        self._federation = federation
+        self._state = state
+        self._next_census: dict[str, float] = {}
+
+    @property
+    def quorum(self) -> int:
+        plan = self._state.plan
+        return plan.quorum or min(plan.farms, len(self._state.members)) // 2 + 1
+
+    def assemble(self) -> list[str]:
+        """The farms that a run starts with."""
+        return self._gather(self._state.plan.farms if self._roster.more_may_come else 1, starting=True)
+
+    def persevere(self, step: Callable[[list[str]], Result]) -> Result:
+        """Run `step` on the farms that are here. If it loses too many, run it again without them."""
+        failed: set[str] = set()
+        while True:
+            try:
+                return step(self._gather(self.quorum, rather_not=failed))
+            except TooFewFarmsError as error:
+                for farm, cause in error.failed.items():
+                    if not isinstance(cause, ExamplesChangedError):
+                        failed.add(farm)
+                        self._next_census[farm] = time.monotonic() + SECONDS_BEFORE_RETRY
+
+    def admit_arrivals(self) -> None:
+        members, now = self._state.members, time.monotonic()
+        arrivals = [
+            farm
+            for farm in self._roster.present()
+            if (farm not in members or members[farm].away) and self._next_census.get(farm, now) <= now
+        ]
+        census = self._federation.collect(Census(), arrivals, _holdings, need=0, patience=SECONDS_FOR_CENSUS)
+        self._next_census |= dict.fromkeys(census.failed, time.monotonic() + SECONDS_BEFORE_RETRY)
+        for farm, holdings in census.value.items():
+            if objection := self._objection(holdings):
+                say(f"{farm} cannot take part. {objection}")
+                self._federation.collect(Dismiss(reason=objection), [farm], lambda *_: None, need=0, patience=5)
+                self.say_goodbye(farm)
+            else:
+                verb = "is back" if farm in members else "joined"
+                say(f"{farm} {verb} with {counted(holdings.examples, 'photo')} of {', '.join(holdings.classes)}.")
+                member = members.setdefault(farm, Member(holdings=holdings))
+                member.holdings, member.away = holdings, False
+
+    def say_goodbye(self, farm: str) -> None:
+        self._roster.proxy(farm).reconnect(ReconnectIns(seconds=None), None, None)
+
+    def _gather(self, need: int, *, rather_not: Collection[str] = (), starting: bool = False) -> list[str]:
+        members, deadline, announced = self._state.members, time.monotonic() + LONGEST_WAIT, None
+        while True:
+            self.admit_arrivals()
+            if starting:
+                for farm in members.keys() - self._roster.present():
+                    say(f"{farm} left before the run started.")
+                    del members[farm]
+            here = sorted(farm for farm, member in members.items() if not member.away)
+            for farms in ([farm for farm in here if farm not in rather_not], here):
+                if len(farms) >= need:
+                    return farms
+            if not self._roster.more_may_come:
+                raise UserError(f"The run needs {counted(need, 'farm')}, and {len(here)} can take part.")
+            if time.monotonic() > deadline:
+                raise UserError(f"Too few farms came in {duration(LONGEST_WAIT)}. The same command resumes the run.")
+            if announced != len(here):
+                announced = len(here)
+                say(f"Waiting for farms: {len(here)} of {need} are here.")
+            time.sleep(SECONDS_BETWEEN_LOOKS)
+
+    def _objection(self, holdings: Holdings) -> str | None:
+        plan = self._state.plan
+        if holdings.examples < plan.min_examples:
+            return f"It has {counted(holdings.examples, 'photo')}, and the plan asks for {plan.min_examples}."
+        if len(holdings.classes) < plan.min_classes:
+            return f"It has {counted(len(holdings.classes), 'class')}, and the plan asks for {plan.min_classes}."
+        if plan.classes and max(class_numbers(holdings.classes, plan.classes)) < 0:
+            return "None of its folders is named for one of the plan's classes."
+        return None
+
+
+def _holdings(farm: str, reply: FitRes) -> Holdings:
+    return Holdings.model_validate_json(str(reply.metrics.get("holdings")))

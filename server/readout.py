@@ -1,0 +1,73 @@
+"""The solve: ridge regression on standardised features, from sums over a fixed set of farms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..common.arrays import Arrays
+from ..common.console import progress
+from ..common.errors import UserError
+from ..common.messages import Moments, Product, Rows
+from .ridge import Solution, from_scratch, solve_ridge
+from .run import Run
+
+# Keeps a feature that hardly varies from being blown up.
+VARIANCE_FLOOR = 1e-5
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One set of rows, whose mean and scale are in the model `version`."""
+
+    run: Run
+    farms: list[str]
+    rows: Rows
+    version: str
+    class_shares: np.ndarray
+
+    def solve(self, tolerance: float, start: Solution | None = None, *, last_features: int | None = None) -> Solution:
+        width = last_features or len(self.run.model(self.version).weights["readout.mean"])
+        with progress("Solving") as report:
+            return solve_ridge(
+                lambda directions: self._product(directions, gradient=False),
+                lambda weights: self._product(weights, gradient=True),
+                start or from_scratch(len(self.class_shares), width),
+                self.run.plan.penalty,
+                tolerance,
+                report,
+            )
+
+    def readout(self, solution: Solution) -> Arrays:
+        return _float32({"readout.weight": solution.weights, "readout.bias": self.class_shares})
+
+    def head(self, solution: Solution, sharpness: float) -> Arrays:
+        """A fit on the last features alone, as a plain linear layer with no leaning towards common classes."""
+        weights, last = self.run.model(self.version).weights, slice(-solution.weights.shape[1], None)
+        weight = sharpness * solution.weights / weights["readout.scale"][last]
+        return _float32({"head.weight": weight, "head.bias": -weight @ weights["readout.mean"][last]})
+
+    def _product(self, directions: np.ndarray, *, gradient: bool) -> np.ndarray:
+        ask = Product(plan=self.run.plan, model=self.version, rows=self.rows, gradient=gradient)
+        asks, shapes = dict.fromkeys(self.farms, ask), {"product": directions.shape}
+        return self.run.federation.sum(asks, shapes, {"directions": directions}).value["product"]
+
+
+def standardise(run: Run, version: str, farms: list[str], rows: Rows) -> Problem:
+    """The first of these after the network has changed is the slow one: every photo passes through it."""
+    model = run.model(version)
+    features = model.weights["readout.mean"].shape
+    shapes = {"counts": (len(model.card.classes),), "sum": features, "squares": features}
+    asks = dict.fromkeys(farms, Moments(plan=run.plan, model=version, rows=rows))
+    with progress("Passing photos through the model") as report:
+        total = run.federation.sum(asks, shapes, report=report).value
+    count = total["counts"].sum()
+    if not count:
+        raise UserError("The farms have too few photos to train on. Add some, and run the same command again.")
+    mean = total["sum"] / count
+    scale = np.sqrt(np.maximum(total["squares"] / count - mean**2, 0) + VARIANCE_FLOOR)
+    version = run.patched(version, _float32({"readout.mean": mean, "readout.scale": scale}))
+    return Problem(run, farms, rows, version, total["counts"] / count)
+
+
+def _float32(arrays: Arrays) -> Arrays:
+    return {name: array.astype(np.float32) for name, array in arrays.items()}

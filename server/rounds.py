@@ -1,0 +1,142 @@
+"""The rounds: farms train, the strategy weighs them, and their weighed updates are summed."""
+
+import math
+import time
+from statistics import median
+
+import numpy as np
+from flwr.common import FitRes
+
+from ..common.arrays import round_with_carry
+from ..common.classes import class_numbers
+from ..common.console import Report, progress, say
+from ..common.errors import BadMessageError, reason
+from ..common.messages import Train, Update
+from ..common.metrics import Scores
+from ..common.model.hybrid import trained_names
+from ..common.plan import Plan
+from ..strategies import STRATEGIES, FedAvgStrategy
+from ..strategies.adaclass import per_class_f1
+from .checkpoint import Round
+from .run import Run
+
+SHORTEST_PATIENCE = 60
+# What the server sends is rounded this much finer than what it receives, since farms download faster than they upload.
+FINER = 4
+WRECKED_BELOW = 0.7
+FARMS_SHOWN = 12
+
+
+def rounds(run: Run) -> None:
+    plan, state = run.plan, run.state
+    strategy = STRATEGIES[plan.strategy]()
+    first = len(state.rounds)
+    if not first:
+        state.head_accuracy = run.membership.persevere(lambda farms: run.score(state.model, farms, "head")[0].accuracy)
+    with progress("Rounds") as report:
+        while not (ending := reason_to_stop(plan, state.rounds)):
+            run.membership.persevere(
+                lambda farms: _one_round(
+                    run,
+                    strategy,
+                    farms,
+                    lambda part: report((len(state.rounds) - first + part) / (plan.rounds - first)),
+                )
+            )
+            run.save()
+            say(*_described(state.rounds[-1], plan))
+    state.carry = {}
+    if len(state.rounds) < plan.rounds:
+        say(f"Stopping early: {ending}.")
+
+
+def reason_to_stop(plan: Plan, done: list[Round]) -> str | None:
+    accuracies = [one.accuracy if one.kept and one.accuracy else 0 for one in done]
+    if len(done) >= plan.rounds:
+        return "every round is done"
+    if plan.stop_at and done and accuracies[-1] >= plan.stop_at:
+        return f"the held-out accuracy has reached {plan.stop_at:.1%}"
+    if plan.plateau and done and len(done) - 1 - np.argmax(accuracies) >= plan.plateau:
+        return "the held-out accuracy has reached a plateau"
+    return None
+
+
+def is_wrecked(before: float | None, after: Scores) -> bool:
+    """A fall that is both deep and, at over four standard errors, no accident of a small sample."""
+    if before is None or after.accuracy is None:
+        return False
+    return after.accuracy < WRECKED_BELOW * before and before - after.accuracy > 2 / math.sqrt(after.scored_examples)
+
+
+def _one_round(run: Run, strategy: FedAvgStrategy, farms: list[str], report: Report) -> None:
+    """Changes the run's state only once nothing more can fail."""
+    plan, state, started = run.plan, run.state, time.monotonic()
+    number, model, patience = len(state.rounds) + 1, run.model(), _patience(run)
+    drawn = np.random.default_rng([plan.seed, number]).permutation(len(farms))
+    sample = [farms[place] for place in drawn[: max(1, round(plan.fraction * len(farms)))]]
+    need = min(len(sample), math.ceil(plan.fraction * run.membership.quorum))
+
+    def checked(farm: str, reply: FitRes) -> FitRes:
+        holdings = state.members[farm].holdings
+        if not 0 <= reply.num_examples <= holdings.examples:
+            raise BadMessageError(f"it claims {reply.num_examples} training examples of {holdings.examples}")
+        named = list(per_class_f1(reply))
+        if not set(named) <= set(model.card.classes) or -1 in class_numbers(named, holdings.classes):
+            raise BadMessageError("it reports F1 for a class that it does not hold")
+        return reply
+
+    train = Train(plan=plan, model=state.model, round=number)
+    trained = run.federation.collect(train, sample, checked, need=need, patience=patience, report=report)
+    results = {farm: reply for farm, reply in trained.value.items() if reply.num_examples}
+    strategy.memory = dict(state.strategy_memory)
+    weighing = strategy.weigh(number, results)
+
+    asks = {
+        farm: Update(plan=plan, model=state.model, round=number, weight=weight, last_kept=state.members[farm].last_kept)
+        for farm, weight in weighing.weights.items()
+    }
+    shapes = {name: model.weights[name].shape for name in trained_names(model, plan.layers)}
+    updates = run.federation.sum(asks, shapes, need=need - (len(trained.farms) - len(asks)), patience=patience)
+    # A farm lost after the weighing leaves a gap, which the others fill in proportion.
+    arrived = math.fsum(weighing.weights[farm] for farm in updates.farms) or 1
+    change = {name: total / arrived for name, total in updates.value.items()}
+    sent, carry = round_with_carry(change, state.carry, plan.rounding / FINER)
+    candidate = run.patched(state.model, {}, add=sent)
+
+    scores, _ = run.score(candidate, [farm for farm in farms if not state.members[farm].away], "head", patience)
+    kept = not is_wrecked(state.head_accuracy, scores)
+    if kept:
+        state.model, state.carry, state.head_accuracy = candidate, carry, scores.accuracy
+        state.strategy_memory = strategy.memory
+        for farm in updates.farms:
+            state.members[farm].last_kept = number
+    state.rounds.append(
+        Round(
+            round=number,
+            weights={farm: weighing.weights[farm] / arrived for farm in updates.farms},
+            hard_classes=sorted(weighing.hard_classes),
+            left_out={farm: reason(error) for farm, error in (trained.failed | updates.failed).items()},
+            accuracy=scores.accuracy,
+            kept=kept,
+            seconds=round(time.monotonic() - started, 1),
+        )
+    )
+
+
+def _patience(run: Run) -> float:
+    """A silent farm gets about as long as a round takes. One that reports progress gets all the time it needs."""
+    usual = median(one.seconds for one in run.state.rounds) if run.state.rounds else 0
+    return min(run.plan.patience, max(SHORTEST_PATIENCE, usual))
+
+
+def _described(done: Round, plan: Plan) -> list[str]:
+    score = "" if done.accuracy is None else f", held-out accuracy of the head {done.accuracy:.1%}"
+    heaviest = sorted(done.weights, key=lambda farm: -done.weights[farm])[:FARMS_SHOWN]
+    weights = ", ".join(f"{farm} {done.weights[farm]:.3f}" for farm in sorted(heaviest))
+    more = f", and {len(done.weights) - FARMS_SHOWN} lighter farms" if len(done.weights) > FARMS_SHOWN else ""
+    return [
+        f"Round {done.round} of {plan.rounds}: {done.seconds:.0f} s{score}.",
+        *([f"  Hard classes: {', '.join(done.hard_classes)}"] if done.hard_classes else []),
+        f"  Weights: {weights}{more}",
+        *([] if done.kept else ["  This round wrecked the model, so the run goes back to the last good one."]),
+    ]

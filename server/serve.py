@@ -1,0 +1,60 @@
+"""A deployed run, from opening the port to the last farm's model."""
+
+import threading
+from pathlib import Path
+
+from ..common.console import say
+from ..common.link import Address
+from ..common.plan import Plan
+from .checkpoint import State, open_run
+from .identity import Identity, require_in_date
+from .invitations import needing_new_codes
+from .link import listening
+from .run import Run
+from .status import Status, publishing
+
+SECONDS_BETWEEN_CHECKS = 1
+
+
+def serve(plan: Plan, address: Address, out: Path | None, identity: Identity) -> Path:
+    require_in_date(identity)
+    if stale := needing_new_codes(identity.pin):
+        say(f"The server's key has changed, so these farms need new invitations: {', '.join(stale)}.")
+    with (
+        listening(address, identity) as (roster, bound),
+        open_run(out, plan, source="farms") as (folder, state),
+        publishing() as publish,
+    ):
+        stopped = threading.Event()
+
+        def keep_watch() -> None:
+            while not stopped.is_set():
+                roster.enforce_revocations()
+                examples = {farm: member.holdings.examples for farm, member in list(state.members.items())}
+                where = {"run": str(folder.path.resolve()), "address": str(bound)}
+                publish(Status(**where, stage=_stage(state), connected=roster.present(), examples=examples))
+                stopped.wait(SECONDS_BETWEEN_CHECKS)
+
+        watch = threading.Thread(target=keep_watch)
+        watch.start()
+        try:
+            say(f"Listening on {bound}. The run is saved in {folder.path}.")
+            from .course import conduct  # Importing PyTorch takes seconds, so mistakes are reported first.
+
+            conduct(Run(roster, folder, state))
+        finally:
+            stopped.set()
+            watch.join()
+    return folder.path
+
+
+def _stage(state: State) -> str:
+    plan = state.plan
+    if state.finished:
+        return "finished, and handing out the model"
+    if not state.stages_done:
+        return f"waiting for {plan.farms} farms"
+    in_rounds = "rounds" not in state.stages_done and (not plan.solve or "first solve" in state.stages_done)
+    return (
+        f"round {min(len(state.rounds) + 1, plan.rounds)} of {plan.rounds}" if plan.rounds and in_rounds else "solving"
+    )

@@ -1,0 +1,30 @@
+"""`summary.json`."""
+
+import json
+
+from ..common.files import write_whole
+from .checkpoint import SUMMARY_FILE
+from .run import Run
+
+FORMAT_VERSION = 1
+
+
+def write_summary(run: Run) -> None:
+    state = run.state
+    scores = state.test_scores or state.scores
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "classes": run.model().card.classes,
+        "scored_on": "test" if state.test_scores else "held-out",
+        **(scores.model_dump() if scores else {}),
+        "held_out": state.scores and state.scores.model_dump(),
+        "seconds": round(state.seconds, 1),
+        "rounds": [one.model_dump() for one in state.rounds],
+        "farms": {
+            farm: member.holdings.model_dump() | member.model_dump(include={"bytes_up", "bytes_down"})
+            for farm, member in sorted(state.members.items())
+            if member.contributed
+        },
+        "plan": run.plan.model_dump(),
+    }
+    write_whole(run.folder.path / SUMMARY_FILE, json.dumps(summary, indent=1).encode())
