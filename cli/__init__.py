@@ -1,0 +1,10 @@
+"""Argument parsing and printing. Commands import their work late, so that help and mistakes are instant."""
+
+import os
+
+# Set before the libraries load. Farms and a server may share a machine, where idle threads must not spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+os.environ.setdefault("HF_HUB_VERBOSITY", "error")

@@ -1,0 +1,45 @@
+"""farm-client"""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from .parsing import command_parser, positive, run_command
+
+
+def main() -> None:
+    parser = command_parser("farm-client", "Take part in training with this farm's photos, which never leave it.")
+    add = parser.add_argument
+    add("--data", type=Path, required=True, metavar="PATH", help="A folder with one folder of photos for each disease")
+    add("--server", required=True, metavar="HOST:PORT", help="The cooperative's server")
+    add("--invite", metavar="CODE", help="The invitation, needed once (or set FARM_INVITE)")
+    add("--name", help="This farm's name, if it runs on the server's account and so has no invitation")
+    add("--out", type=Path, default=Path("farm-model"), metavar="DIR", help="For the model (default: farm-model)")
+    add("--trust-server", action="store_true", help="Skip the notice of what the server learns about this farm")
+    add("--wait", type=positive, default=86400, metavar="SECONDS", help="For an absent server (default: a day)")
+    add("--service", action="store_true", help="Stay, and take part in every run")
+    parser.set_defaults(run=_attend)
+    run_command(parser, if_stopped="Finished work is saved, and the same command rejoins the run.")
+
+
+def _attend(arguments: Namespace) -> None:
+    from ..client.attend import Attendance, Settings
+    from ..common.link import parse_address
+
+    attendance = Attendance(
+        Settings(
+            data=arguments.data,
+            server=parse_address(arguments.server),
+            out=arguments.out,
+            name=arguments.name,
+            invite=arguments.invite or os.environ.get("FARM_INVITE"),
+            trust_server=arguments.trust_server,
+            wait=arguments.wait,
+        )
+    )
+    for model_file in attendance.every_run() if arguments.service else [attendance.one_run()]:
+        print(model_file, flush=True)
+
+
+if __name__ == "__main__":
+    main()

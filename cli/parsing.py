@@ -1,0 +1,96 @@
+"""What the three commands share."""
+
+import argparse
+import difflib
+import errno
+import math
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn, get_args
+
+from ..common.errors import UserError
+from ..common.plan import Plan, load_plan
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:  # noqa: ANN401
+        super().__init__(allow_abbrev=False, **settings)
+        self._given: Sequence[str] = []
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:  # noqa: ANN401  # pyright: ignore
+        self._given = sys.argv[1:] if args is None else args
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            self.error(f"unexpected argument {unknown[0]}")
+        return parsed, unknown
+
+    def error(self, message: str) -> NoReturn:
+        known = self._option_string_actions
+        for option in (word.partition("=")[0] for word in self._given if word.startswith("--")):
+            if option not in known and "invalid choice" not in message:
+                alike = difflib.get_close_matches(option, known, n=1)
+                message = f"there is no option {option}" + (f"; did you mean {alike[0]}?" if alike else "")
+                break
+        self.exit(2, f"{self.prog}: {message}\nSee {self.prog} --help\n")
+
+
+def command_parser(name: str, description: str) -> Parser:
+    parser = Parser(prog=name, description=description)
+    parser.add_argument("--version", action="version", version=f"farmfed {version('farmfed')}")
+    return parser
+
+
+def positive(text: str) -> float:
+    if not 0 < (number := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return number
+
+
+def add_plan_options(parser: argparse.ArgumentParser, **defaults: object) -> None:
+    """One option for each of the plan's keys. The plan does the checking."""
+    group = parser.add_argument_group("plan", "Options win over the plan file, and both over the recipe.")
+    group.add_argument("--plan", type=Path, metavar="FILE", help="A TOML file with any of the keys below")
+    for key, field in Plan.model_fields.items():
+        choices = [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
+        default = defaults.get(key, field.default)
+        shown = "" if default is None or default == () else f" (default: {str(default).lower()})"
+        settings: dict[str, Any] = {"metavar": "|".join(choices) or "N", "type": str.lower if choices else str}
+        if field.annotation is bool:
+            settings["metavar"] = "true|false"
+        elif key == "weights":
+            settings["metavar"] = "FILE"
+        elif key == "classes":
+            settings |= {"metavar": "NAME", "nargs": "+"}
+        group.add_argument("--" + key.replace("_", "-"), help=f"{field.description}{shown}", **settings)
+    parser.set_defaults(plan_defaults=defaults)
+
+
+def plan_from(arguments: argparse.Namespace) -> Plan:
+    options = {key: value for key in Plan.model_fields if (value := getattr(arguments, key)) is not None}
+    return load_plan(arguments.plan, options, defaults=arguments.plan_defaults)
+
+
+def run_command(parser: argparse.ArgumentParser, if_stopped: str = "") -> None:
+    """A user's mistake ends in one message and no traceback."""
+    arguments = parser.parse_args()
+    command: Callable[[argparse.Namespace], None] = arguments.run
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from ..common.console import say
+
+    try:
+        command(arguments)
+    except UserError as error:
+        say(str(error))
+        sys.exit(1)
+    except BrokenPipeError:
+        sys.exit(1)
+    except OSError as error:
+        remedy = f" Free some space. {if_stopped}" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else ""
+        say(f"{error.filename or 'Cannot go on'}: {error.strerror or error}.{remedy}")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        say(f"Stopped. {if_stopped}")
+        sys.exit(130)

@@ -1,0 +1,81 @@
+"""farm-server"""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..common.errors import UserError
+from .parsing import add_plan_options, command_parser, plan_from, run_command
+
+if TYPE_CHECKING:
+    from ..server.identity import Identity
+
+
+def main() -> None:
+    parser = command_parser("farm-server", "Train one model with the farms that join, and hand it to each of them.")
+    parser.add_argument(
+        "--listen", default="[::]:8080", metavar="HOST:PORT", help="Where to listen (default: all addresses, port 8080)"
+    )
+    parser.add_argument("--out", type=Path, metavar="RUN", help="The run's folder (default: runs/run-N)")
+    parser.add_argument("--cert", type=Path, metavar="FILE", help="Use your own PEM certificate from now on")
+    parser.add_argument("--key", type=Path, metavar="FILE", help="That certificate's private key")
+    add_plan_options(parser)
+    parser.set_defaults(run=_serve)
+
+    commands = parser.add_subparsers(title="commands", description="Without one, the server runs.", metavar="COMMAND")
+    invite = commands.add_parser("invite", help="Print a code that lets one farm join", prog="farm-server invite")
+    invite.add_argument("name", metavar="NAME")
+    invite.set_defaults(run=_invite)
+    revoke = commands.add_parser("revoke", help="Shut a farm out, also during a run", prog="farm-server revoke")
+    revoke.add_argument("name", metavar="NAME")
+    revoke.set_defaults(run=_revoke)
+    status = commands.add_parser("status", help="Show the run and the farms", prog="farm-server status")
+    status.add_argument("--check", action="store_true", help="Exit with 1 if no server is running")
+    status.set_defaults(run=_status)
+    run_command(parser, if_stopped="The run is saved, and the same command resumes it.")
+
+
+def _serve(arguments: Namespace) -> None:
+    from ..common.link import parse_address
+
+    plan, address = plan_from(arguments), parse_address(arguments.listen)
+    from ..server.serve import serve
+
+    print(serve(plan, address, arguments.out, _identity(arguments)))
+
+
+def _invite(arguments: Namespace) -> None:
+    from ..common.console import say
+    from ..server.invitations import invite
+
+    print(invite(arguments.name, _identity(arguments).pin).code())
+    say(f"Send this code to {arguments.name} alone. The farm gives it once, with farm-client --invite.")
+
+
+def _revoke(arguments: Namespace) -> None:
+    from ..common.console import say
+    from ..server.invitations import revoke
+
+    revoke(arguments.name)
+    say(f"{arguments.name} can no longer join. A new invitation would let it in again.")
+
+
+def _status(arguments: Namespace) -> None:
+    from ..server.status import running_servers, status_lines
+
+    servers = running_servers()
+    print(*status_lines(servers), sep="\n")
+    if arguments.check and not servers:
+        raise SystemExit(1)
+
+
+def _identity(arguments: Namespace) -> "Identity":
+    from ..server.identity import server_identity
+
+    if bool(arguments.cert) != bool(arguments.key):
+        raise UserError("Give --cert and --key together.")
+    return server_identity((arguments.cert, arguments.key) if arguments.cert else None)
+
+
+if __name__ == "__main__":
+    main()
