@@ -21,3 +21,6 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
+
+bench: $(READY)
+	$(BIN)/python benchmarks/recipes.py

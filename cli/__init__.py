@@ -2,8 +2,9 @@
 
 import os
 
-# Set before the libraries load. Farms and a server may share a machine, where idle threads must not spin.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# Set before the libraries load. Farms and a server may share a machine, where idle threads must not spin for long.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+os.environ.setdefault("KMP_BLOCKTIME", "1")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")

@@ -4,6 +4,7 @@ import json
 import shutil
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from .parsing import Parser, add_plan_options, command_parser, plan_from, positive, run_command
@@ -80,7 +81,7 @@ def _diagnose(model_path: Path, paths: Sequence[Path], *, as_json: bool, shown: 
             answers.append(answer)
             report(len(answers) / len(files))
     if as_json:
-        print(json.dumps([answer.model_dump() for answer in answers], indent=1))
+        print(json.dumps([asdict(answer) for answer in answers], indent=1))
     else:
         for answer in answers:
             if isinstance(answer, Diagnosis):
@@ -108,9 +109,12 @@ def _evaluate(arguments: Namespace) -> None:
 
 
 def _draw(arguments: Namespace) -> None:
+    from ..common.console import say
     from ..simulation.leaves import draw_farms
 
-    print(*draw_farms(arguments.folder).values(), sep="\n")
+    folders = draw_farms(arguments.folder)
+    say("Farms that had no photos now have leaves that farmfed drew.")
+    print(*folders.values(), sep="\n")
 
 
 def _cache(arguments: Namespace) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import errno
+import io
 import math
 import signal
 import sys
@@ -78,6 +79,8 @@ def run_command(parser: argparse.ArgumentParser, if_stopped: str = "") -> None:
     arguments = parser.parse_args()
     command: Callable[[argparse.Namespace], None] = arguments.run
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     from ..common.console import say
 
     try:

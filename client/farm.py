@@ -1,6 +1,5 @@
 """A farm as Flower's `NumPyClient`: the answer to each of the server's asks."""
 
-import hashlib
 import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -11,15 +10,16 @@ from flwr.client import NumPyClient
 from flwr.common import NDArrays, Scalar
 
 from ..common import messages
-from ..common.arrays import Arrays, pack, round_with_carry, unpack
+from ..common.arrays import Arrays, pack, round_rows, round_with_carry, unpack
 from ..common.classes import distinct_classes
 from ..common.console import Report
 from ..common.errors import BadMessageError
+from ..common.link import name_of
 from ..common.messages import ASK, AboutModel, Holdings, enclosed, enclosing
 from ..common.metrics import calibration_losses, confusion_counts, scores_from
 from ..common.model.file import Model
 from ..common.model.lineage import MAX_MODEL_BYTES
-from ..common.plan import ATTENDANCE_KEYS
+from ..common.plan import ATTENDANCE_KEYS, Plan
 from . import sums
 from .notebook import Notebook
 from .task import Split, Task, split_of
@@ -81,7 +81,8 @@ class FarmClient(NumPyClient):
             case messages.Product():
                 directions = unpack(payload, MAX_MODEL_BYTES).get("directions", np.empty(0))
                 rows = self._feature_rows(ask, model, split)
-                return sums.product(rows, _count(ask.rows, split), model, directions, gradient=ask.gradient)
+                product = sums.product(rows, _count(ask.rows, split), model, directions, gradient=ask.gradient)
+                return round_rows("product", product) if ask.plan.rounding else {"product": product}
             case messages.Update():
                 return self._update(ask, model, split)
             case messages.Score():
@@ -111,8 +112,7 @@ class FarmClient(NumPyClient):
 
     def _trained(self, ask: messages.Train | messages.Update, model: Model, split: Split) -> Arrays:
         """What the round changed, and the trained network's confusion counts. Each round is trained once."""
-        plan = ask.plan
-        key = _hash(self._task.stamp, ask.model, ask.round, plan.model_dump_json(exclude=ATTENDANCE_KEYS))
+        plan, key = ask.plan, _note_key(ask.plan, ask.round, ask.model, self._task.stamp)
         if (note := self._notebook.read("round", key)) is None:
             # Seeded by the photos and not by the farm's name, so that a simulation can repeat a real run.
             rng = np.random.default_rng([plan.seed, ask.round, int(self._task.stamp, 16)])
@@ -127,20 +127,20 @@ class FarmClient(NumPyClient):
     def _update(self, ask: messages.Update, model: Model, split: Split) -> Arrays:
         note = self._trained(ask, model, split)
         weighed = {name: change * np.float32(ask.weight) for name, change in note.items() if name != "confusion"}
-        carry = self._notebook.read("carry", str(ask.last_kept)) or {}
-        sent, next_carry = round_with_carry(weighed, carry, ask.plan.rounding)
+        owed = _note_key(ask.plan, ask.last_kept)
+        sent, carry = round_with_carry(weighed, self._notebook.read("carry", owed) or {}, ask.plan.rounding)
         # The old carry stays until a later ask confirms that this round was kept.
-        self._notebook.write("carry", str(ask.round), next_carry, also_keep=str(ask.last_kept))
+        self._notebook.write("carry", _note_key(ask.plan, ask.round), carry, also_keep=owed)
         return sent
 
     def _score(self, ask: messages.Score, model: Model, split: Split) -> Arrays:
-        def by_head(rows: np.ndarray) -> np.ndarray:
+        def by_learner(rows: np.ndarray) -> np.ndarray:
             return self._task.learner(model, ask.plan).logits(rows)
 
         def by_model(rows: np.ndarray) -> np.ndarray:
             return np.concatenate([model.logits(batch) for batch in self._task.features(model, ask.plan, rows)])
 
-        return _tally(by_head if ask.by == "head" else by_model, split.held_out, split, model)
+        return _tally(by_learner if ask.hasty else by_model, split.held_out, split, model)
 
 
 def _tally(logits_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, split: Split, model: Model) -> Arrays:
@@ -162,5 +162,5 @@ def _count(rows: messages.Rows, split: Split) -> int:
     return len(split.training) + (len(split.held_out) if rows == "all" else 0)
 
 
-def _hash(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+def _note_key(plan: Plan, *details: object) -> str:
+    return name_of(ascii((plan.model_dump_json(exclude=ATTENDANCE_KEYS), details)).encode())

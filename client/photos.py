@@ -7,8 +7,9 @@ import numpy as np
 
 from ..common.cache import Cache
 from ..common.classes import class_key
+from ..common.model.anatomy import trained_names
 from ..common.model.file import Model
-from ..common.model.hybrid import network_of, trained_names
+from ..common.model.hybrid import network_of
 from ..common.parallel import WORKERS, batches, in_parallel
 from ..common.photos.catalogue import Photo
 from ..common.photos.copies import picture_lots
@@ -30,17 +31,18 @@ class PhotoTask:
         return self._extractor(model, plan).features([self._photos[row] for row in rows])
 
     def learner(self, model: Model, plan: Plan) -> NetworkLearner:
-        extractor, network = self._extractor(model, plan), network_of(model)
+        extractor, network = self._extractor(model, plan), network_of(model, with_readout=model.has_readout)
 
-        def maps(rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        def maps(rows: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
             views = rng.integers(len(FLIPS), size=len(rows)) if rng else np.zeros_like(rows)
             wanted = [(self._photos[row], view) for row, view in zip(rows, views.tolist(), strict=True)]
             shares = batches(wanted, -(-len(wanted) // WORKERS))
-            return np.concatenate(list(in_parallel(lambda share: extractor.maps(*zip(*share, strict=True)), shares)))
+            outputs = in_parallel(lambda share: extractor.maps(*zip(*share, strict=True)), shares)
+            return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
 
-        def pixels(rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        def pixels(rows: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
             plain = in_parallel(extractor.pixels, [self._photos[row] for row in rows])
-            return np.stack([augmented(one, rng) if rng else one for one in plain])
+            return [np.stack([augmented(one, rng) if rng else one for one in plain])]
 
         inputs, forward = (maps, network.classify) if plan.layers == "upper" else (pixels, network.forward)
         return NetworkLearner(network, forward, inputs, trained_names(model, plan.layers), plan)

@@ -31,7 +31,7 @@ class FeatureRows:
             report(done / len(labels))
 
     def chunks(self, start: int, stop: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The caller may overwrite each chunk of features, and must not keep it."""
+        """Each chunk of features is overwritten by the next."""
         buffer = np.empty((ROWS_AT_ONCE, self.width), np.float32)
         self._file.seek(start * self.width * buffer.itemsize)
         for first in range(start, stop, ROWS_AT_ONCE):
@@ -51,20 +51,16 @@ def moments(rows: FeatureRows, count: int, model: Model) -> Arrays:
     return {"counts": counts, "sum": total, "squares": squares}
 
 
-def product(rows: FeatureRows, count: int, model: Model, directions: np.ndarray, *, gradient: bool) -> Arrays:
+def product(rows: FeatureRows, count: int, model: Model, directions: np.ndarray, *, gradient: bool) -> np.ndarray:
     """See `messages.Product`."""
-    classes, mean, scale = len(model.card.classes), model.weights["readout.mean"], model.weights["readout.scale"]
-    if directions.ndim != 2 or not 0 < directions.shape[1] <= len(mean) or (gradient and len(directions) != classes):
+    classes, width = len(model.card.classes), len(model.weights["readout.mean"])
+    if directions.shape[1:] not in ((width,), (2 * width,)) or (gradient and len(directions) != classes):
         raise BadMessageError(f"the solver's directions have the shape {directions.shape}")
-    last = slice(-directions.shape[1], None)
-    # Scaling the few directions is cheaper than scaling every row.
-    scaled = (directions / scale[last]).astype(np.float32)
-    total = np.zeros(directions.shape)
+    total = np.zeros(directions.shape, np.float32)
     for features, labels in rows.chunks(0, count):
-        centred = features[:, last]
-        centred -= mean[last]
-        scores = scaled @ centred.T
+        terms = model.terms(features, directions.shape[1])
+        scores = terms @ directions.T
         if gradient:
-            scores[labels, np.arange(len(labels))] -= 1
-        total += scores @ centred
-    return {"product": (total / scale[last]).astype(np.float32)}
+            scores -= np.eye(classes)[labels] - model.weights["readout.bias"]
+        total += scores.T @ terms
+    return total

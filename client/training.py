@@ -18,9 +18,11 @@ from .task import Split
 WEIGHT_DECAY = 0.01
 GRADIENT_NORM = 1.0
 WARM_UP_STEPS = 3
+# The read-out's weights are tiny, and Adam's steps are of one size whatever the weight.
+READOUT_PACE = 1 / 60
 
-Inputs = Callable[[np.ndarray, np.random.Generator | None], np.ndarray]
-"""A batch for the given rows, augmented if there is a generator."""
+Inputs = Callable[[np.ndarray, np.random.Generator | None], list[np.ndarray]]
+"""The network's arguments for the given rows, augmented if there is a generator."""
 
 
 def learning_rate(plan: Plan, server_round: int, step: int) -> float:
@@ -41,7 +43,7 @@ def balanced_loss(balance: str, logits: Tensor, labels: Tensor, counts: Tensor) 
 
 class NetworkLearner:
     def __init__(
-        self, network: nn.Module, forward: Callable[[Tensor], Tensor], inputs: Inputs, trained: list[str], plan: Plan
+        self, network: nn.Module, forward: Callable[..., Tensor], inputs: Inputs, trained: list[str], plan: Plan
     ) -> None:
         self._device = best_device()
         self._network = prepared_for_training(network, self._device)
@@ -54,20 +56,23 @@ class NetworkLearner:
         plan, network = self._plan, self._network.train()
         for name, parameter in network.named_parameters():
             parameter.requires_grad_(name in self._trained)
-        parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        optimiser = torch.optim.AdamW(parameters, weight_decay=WEIGHT_DECAY, fused=True)
+        layers = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
+        readout = [layers.pop(name) for name in list(layers) if name.startswith("readout.")]
+        groups = [{"params": list(layers.values()), "pace": 1}, {"params": readout, "pace": READOUT_PACE}]
+        optimiser = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
         labels = torch.tensor(split.labels, device=self._device)
         steps = [rows for _ in range(plan.epochs) for rows in self._batches(rng.permutation(split.training))]
 
         with torch.random.fork_rng():
             torch.manual_seed(rng.integers(2**63))
             for step, rows in enumerate(steps):
-                optimiser.param_groups[0]["lr"] = learning_rate(plan, server_round, step)
+                for group in optimiser.param_groups:
+                    group["lr"] = group["pace"] * learning_rate(plan, server_round, step)
                 logits = self._logits(rows, rng)
                 counts = labels[split.training].bincount(minlength=logits.shape[1]).float()
                 optimiser.zero_grad()
                 balanced_loss(plan.balance, logits, labels[rows], counts).backward()
-                nn.utils.clip_grad_norm_(parameters, GRADIENT_NORM, foreach=True)
+                nn.utils.clip_grad_norm_(layers.values(), GRADIENT_NORM, foreach=True)
                 optimiser.step()
                 report((step + 1) / len(steps))
         state = network.state_dict()
@@ -79,9 +84,9 @@ class NetworkLearner:
             return torch.cat([self._logits(batch, None) for batch in self._batches(rows)]).cpu().numpy()
 
     def _logits(self, rows: np.ndarray, rng: np.random.Generator | None) -> Tensor:
-        batch = torch.from_numpy(self._inputs(rows, rng)).to(self._device)
+        batch = [torch.from_numpy(array).to(self._device) for array in self._inputs(rows, rng)]
         with reduced_precision(self._device, wanted=self._plan.layers == "upper"):
-            return self._forward(batch).float()
+            return self._forward(*batch).float()
 
     def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
         """Of even size, since a last batch of one photo would upset batch norm."""

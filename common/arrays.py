@@ -72,14 +72,18 @@ def round_with_carry(change: Arrays, carry: Arrays, coarseness: float) -> tuple[
     return sent, next_carry
 
 
+def round_rows(name: str, matrix: np.ndarray) -> Arrays:
+    """To 16 bits, each row on its own scale."""
+    step = (np.abs(matrix).max(axis=1, keepdims=True) / 32_000 + np.finfo(np.float32).tiny).astype(np.float32)
+    return {name: np.rint(matrix / step).astype(np.int16), name + STEP: step}
+
+
 def restored(sent: Arrays) -> Arrays:
-    with np.errstate(all="ignore"):
-        return {
-            name: values * np.float32(sent[name + STEP].flat[0]) if _is_rounded(name, sent) else values
-            for name, values in sent.items()
-            if not name.endswith(STEP)
-        }
-
-
-def _is_rounded(name: str, sent: Arrays) -> bool:
-    return sent[name].dtype == np.int8 and name + STEP in sent and sent[name + STEP].shape == ()
+    arrays = {name: values for name, values in sent.items() if not name.endswith(STEP)}
+    for name, values in arrays.items():
+        step = sent.get(name + STEP)
+        # Any other shape of step could broadcast a small message into a huge array.
+        if step is not None and values.dtype in (np.int8, np.int16) and step.shape in ((), (*values.shape[:-1], 1)):
+            with np.errstate(all="ignore"):
+                arrays[name] = values * step.astype(np.float32)
+    return arrays

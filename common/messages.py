@@ -61,7 +61,7 @@ class Moments(AboutModel):
 class Product(AboutModel):
     """For the attached V, give (Z Vᵀ)ᵀ Z, or (Z Vᵀ - Y)ᵀ Z as the gradient.
 
-    Z is the standardised features, as many of the last ones as V has columns, and Y is the one-hot labels.
+    Z is the read-out's terms, as many as V has columns, and Y is the one-hot labels less the read-out's bias.
     """
 
     kind: Literal["product"] = "product"
@@ -90,7 +90,8 @@ class Score(AboutModel):
     """Give confusion counts and calibration losses on the held-out rows."""
 
     kind: Literal["score"] = "score"
-    by: Literal["head", "model"]
+    hasty: bool
+    """From one view, in the network as it trains. That is quicker, and good enough to follow the rounds."""
 
 
 class Finish(AboutModel):

@@ -71,7 +71,7 @@ class Plan(BaseModel):
         default="upper", description="Train above a cached trunk, or every layer on augmented photos"
     )
     batch_size: int = Field(default=16, ge=1, le=256, description="Photos in one training step")
-    learning_rate: float = Field(default=0.001, gt=0, le=1, description="AdamW's peak rate")
+    learning_rate: float = Field(default=0.0025, gt=0, le=1, description="AdamW's peak rate")
     schedule: Literal["cosine", "step"] = Field(default="cosine", description="How the rate falls over the rounds")
     balance: Literal["logit-adjustment", "class-weights"] = Field(
         default="logit-adjustment", description="How the loss allows for a farm's mix of classes"

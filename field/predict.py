@@ -1,10 +1,10 @@
 """Diagnosing photos from a model file alone."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
 
 from ..common.errors import UserError
 from ..common.metrics import log_softmax
@@ -14,7 +14,8 @@ from ..common.photos.decode import UnreadablePhotoError, decode
 from ..common.photos.folder import files_under
 
 
-class Diagnosis(BaseModel):
+@dataclass(frozen=True)
+class Diagnosis:
     file: str
     label: str
     confidence: float
@@ -22,7 +23,8 @@ class Diagnosis(BaseModel):
     probabilities: dict[str, float]
 
 
-class Unreadable(BaseModel):
+@dataclass(frozen=True)
+class Unreadable:
     file: str
     error: str
 

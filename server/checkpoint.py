@@ -43,7 +43,7 @@ class Round(BaseModel):
     left_out: dict[str, str]
     """With the reason."""
     accuracy: float | None
-    """The head's, on held-out examples."""
+    """On held-out examples."""
     kept: bool
     seconds: float
 
@@ -58,10 +58,9 @@ class State(BaseModel):
     model: str = ""
     members: dict[str, Member] = {}
     rounds: list[Round] = []
-    head_accuracy: float | None = None
-    """Of the last model that was kept."""
     strategy_memory: dict[str, float] = {}
     scores: Scores | None = None
+    """Of the last good model, on held-out examples."""
     test_scores: Scores | None = None
     seconds: float = 0
     finished: bool = False

@@ -7,9 +7,8 @@ from ..common.console import counted, duration, say
 from ..common.errors import UserError
 from ..common.files import write_whole
 from ..common.metrics import Scores
-from ..common.model.file import MODEL_FILE, Architecture, Calibration, Card, Model, Preprocessing
+from ..common.model.file import MODEL_FILE, SHARPNESS, Architecture, Calibration, Card, Model, Preprocessing
 from ..common.model.lineage import make_patch
-from ..common.model.pretrained import fresh_layers, pretrained_backbone
 from .delivery import deliver
 from .readout import standardise
 from .rounds import rounds
@@ -20,8 +19,6 @@ EARLY_MODEL_FILE = "model-so-far.safetensors"
 
 # Bounds on a solve's relative error. They are loose by some twenty times, and each step costs every farm a message.
 ROUGH, FAIR, EXACT = 2, 0.5, 0.003
-# Turns ridge scores, which run from about 0 to 1, into logits when no held-out photos say better.
-SHARPNESS = 6
 
 Test = Callable[[Model], Scores]
 
@@ -50,6 +47,9 @@ def conduct(run: Run, test: Test | None = None) -> None:
 
 
 def _census(run: Run) -> None:
+    # No other stage needs PyTorch, which takes seconds to import.
+    from ..common.model.pretrained import fresh_layers, pretrained_backbone
+
     plan, lineage = run.plan, run.folder.lineage
     backbone = lineage.add(make_patch(None, None, replace=pretrained_backbone(plan.backbone, plan.weights)))
     farms = run.membership.assemble()
@@ -73,13 +73,11 @@ def _census(run: Run) -> None:
 
 
 def _first_solve(run: Run) -> None:
-    """Leaves a usable model, and a head for the rounds to start from."""
+    """Leaves a usable model, for the rounds to start from."""
 
     def solve(farms: list[str]) -> str:
         problem = standardise(run, run.state.model, farms, "training")
-        head = problem.solve(ROUGH, last_features=run.model().weights["head.weight"].shape[1])
-        fitted = problem.readout(problem.solve(ROUGH)) | problem.head(head, SHARPNESS)
-        return _calibrated(run, run.patched(problem.version, fitted), farms)
+        return _calibrated(run, problem.fitted(problem.solve(ROUGH, magnitudes=False)), farms)
 
     run.state.model = run.membership.persevere(solve)
     write_whole(run.folder.path / EARLY_MODEL_FILE, run.model().to_bytes())
@@ -88,7 +86,7 @@ def _first_solve(run: Run) -> None:
 
 def _rounds(run: Run) -> None:
     first, goal = run.state.scores, run.plan.stop_at
-    if goal and first and (first.accuracy or 0) >= goal:
+    if goal and first and not run.state.rounds and (first.accuracy or 0) >= goal:
         say(f"Stopping early: the first model has reached {goal:.1%}, so there are no rounds.")
     else:
         rounds(run)
@@ -100,9 +98,9 @@ def _last_solve(run: Run) -> None:
     def solve(farms: list[str]) -> str:
         training = standardise(run, run.state.model, farms, "training")
         solution = training.solve(FAIR)
-        scored = _calibrated(run, run.patched(training.version, training.readout(solution)), farms)
+        scored = _calibrated(run, training.fitted(solution), farms)
         everything = standardise(run, scored, farms, "all")
-        return run.patched(everything.version, everything.readout(everything.solve(EXACT, solution)))
+        return everything.fitted(everything.solve(EXACT, solution))
 
     run.state.model = run.membership.persevere(solve)
 
@@ -112,7 +110,7 @@ def _calibrate(run: Run) -> None:
 
 
 def _calibrated(run: Run, version: str, farms: list[str]) -> str:
-    run.state.scores, temperature = run.score(version, farms, "model")
+    run.state.scores, temperature = run.score(version, farms)
     calibration = Calibration(temperature=temperature or (1 / SHARPNESS if run.plan.solve else 1))
     return run.patched(version, {}, card=run.model(version).card.model_copy(update={"calibration": calibration}))
 

@@ -12,19 +12,19 @@ def deliver(run: Run) -> None:
     """Ends when every farm that took part has the model, or the grace period is over."""
     state, announced = run.state, False
     finish = Finish(plan=run.plan, model=state.model, verdict=f"on the farms' held-out photos, {state.scores}")
-    deadline = time.monotonic() + run.plan.grace
+    deadline, patience = time.monotonic() + run.plan.grace, min(run.plan.patience, max(run.plan.grace, 10))
     while True:
         run.membership.admit_arrivals()
         here = [farm for farm in run.roster.present() if farm in state.members and not state.members[farm].away]
-        if served := run.federation.collect(finish, here, lambda *_: None, need=0).farms:
+        if served := run.federation.collect(finish, here, lambda *_: None, need=0, patience=patience).farms:
             for farm in served:
                 state.members[farm].has_model = True
             run.save()
             for farm in served:
                 run.membership.say_goodbye(farm)
-        absent = ", ".join(state.awaiting_model())
-        if not absent:
+        if not state.awaiting_model():
             run.folder.drop_patches()
+        if not (absent := ", ".join(farm for farm in state.awaiting_model() if farm not in run.roster.barred)):
             return
         if time.monotonic() > deadline:
             say(f"Still without the model: {absent}. They can collect it from `farm-server --out {run.folder.path}`.")

@@ -29,7 +29,6 @@ class GrpcRoster(Roster, FlowerServiceServicer):
         super().__init__()
         self._local_secret = local_key().secret
         self._lines: dict[str, Line] = {}
-        self._revoked: set[str] = set()
         self._closed = False
         self._changed = threading.Condition()
         self._askers = ThreadPoolExecutor(MAX_FARMS)
@@ -60,7 +59,7 @@ class GrpcRoster(Roster, FlowerServiceServicer):
     def enforce_revocations(self) -> None:
         revoked = {farm for farm, valid in invited_farms().items() if not valid}
         with self._changed:
-            self._revoked = revoked
+            self.barred = revoked
             for farm, line in self._lines.items():
                 if line.is_up and not self._is_welcome(line):
                     say(f"The invitation of {farm} was revoked.")
@@ -91,20 +90,20 @@ class GrpcRoster(Roster, FlowerServiceServicer):
                     )
                 old.hang_up()
             line = self._lines[farm] = Line(farm, greeting, context)
-            self._revoked.discard(farm)
+            self.barred.discard(farm)
             self._changed.notify_all()
         return line
 
     def _line(self, farm: str, until: float) -> Line:
         def settled() -> bool:
-            return self._closed or farm in self._revoked or (farm in self._lines and self._lines[farm].is_up)
+            return self._closed or farm in self.barred or (farm in self._lines and self._lines[farm].is_up)
 
         with self._changed:
             if not settled() and until > time.monotonic():
                 say(f"Waiting up to {duration(until - time.monotonic())} for {farm} to come back.")
             if not self._changed.wait_for(settled, until - time.monotonic()) or self._closed:
                 raise FarmLostError("it is out of reach")
-            if farm in self._revoked:
+            if farm in self.barred:
                 raise FarmLostError("its invitation was revoked")
             return self._lines[farm]
 

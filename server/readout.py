@@ -17,34 +17,29 @@ VARIANCE_FLOOR = 1e-5
 
 @dataclass(frozen=True)
 class Problem:
-    """One set of rows, whose mean and scale are in the model `version`."""
+    """One set of rows, whose mean, scale and class shares are in the model `version`."""
 
     run: Run
     farms: list[str]
     rows: Rows
     version: str
-    class_shares: np.ndarray
 
-    def solve(self, tolerance: float, start: Solution | None = None, *, last_features: int | None = None) -> Solution:
-        width = last_features or len(self.run.model(self.version).weights["readout.mean"])
+    def solve(self, tolerance: float, start: Solution | None = None, *, magnitudes: bool = True) -> Solution:
+        model = self.run.model(self.version)
+        terms = len(model.weights["readout.mean"]) * (2 if magnitudes else 1)
         with progress("Solving") as report:
             return solve_ridge(
                 lambda directions: self._product(directions, gradient=False),
                 lambda weights: self._product(weights, gradient=True),
-                start or from_scratch(len(self.class_shares), width),
+                start or from_scratch(len(model.card.classes), terms),
                 self.run.plan.penalty,
                 tolerance,
                 report,
             )
 
-    def readout(self, solution: Solution) -> Arrays:
-        return _float32({"readout.weight": solution.weights, "readout.bias": self.class_shares})
-
-    def head(self, solution: Solution, sharpness: float) -> Arrays:
-        """A fit on the last features alone, as a plain linear layer with no leaning towards common classes."""
-        weights, last = self.run.model(self.version).weights, slice(-solution.weights.shape[1], None)
-        weight = sharpness * solution.weights / weights["readout.scale"][last]
-        return _float32({"head.weight": weight, "head.bias": -weight @ weights["readout.mean"][last]})
+    def fitted(self, solution: Solution) -> str:
+        """The version of the model that has this read-out."""
+        return self.run.patched(self.version, _float32({"readout.weight": solution.weights}))
 
     def _product(self, directions: np.ndarray, *, gradient: bool) -> np.ndarray:
         ask = Product(plan=self.run.plan, model=self.version, rows=self.rows, gradient=gradient)
@@ -65,8 +60,8 @@ def standardise(run: Run, version: str, farms: list[str], rows: Rows) -> Problem
         raise UserError("The farms have too few photos to train on. Add some, and run the same command again.")
     mean = total["sum"] / count
     scale = np.sqrt(np.maximum(total["squares"] / count - mean**2, 0) + VARIANCE_FLOOR)
-    version = run.patched(version, _float32({"readout.mean": mean, "readout.scale": scale}))
-    return Problem(run, farms, rows, version, total["counts"] / count)
+    found = {"readout.mean": mean, "readout.scale": scale, "readout.bias": total["counts"] / count}
+    return Problem(run, farms, rows, run.patched(version, _float32(found)))
 
 
 def _float32(arrays: Arrays) -> Arrays:

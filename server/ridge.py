@@ -35,9 +35,9 @@ def solve_ridge(
     tolerance: float,
     report: Callable[[float], None],
 ) -> Solution:
-    """Minimise |Z Wᵀ - Y|² + penalty |W|², for centred Z and one-hot Y, to a relative error below `tolerance`.
+    """Minimise |Z Wᵀ - Y|² + penalty |W|², for centred one-hot Y, to a relative error below `tolerance`.
 
-    This is block conjugate gradients with every direction kept, so that float32 replies cannot derail it.
+    This is block conjugate gradients with every direction kept, so that rounded replies cannot derail it.
     """
     origin = start.weights.astype(np.float32)
     first_residual = -gradient_at(origin) - penalty * origin
@@ -53,7 +53,7 @@ def solve_ridge(
         if step:
             first_error = max(first_error, np.log(error / allowed))
             report(1 - np.log(error / allowed) / first_error)
-        # One-hot rows add up to one, so the residual has a rank of one less than the classes.
+        # The rows of Y add up to zero, so the residual has a rank of one less than the classes.
         directions = _new_directions(start.eased(residual), basis, most=len(origin) - 1)
         if not len(directions):
             break

@@ -29,6 +29,8 @@ class Roster(ABC):
     def __init__(self) -> None:
         self.watchers: dict[str, Report] = {}
         """Told of each farm's progress on its current ask."""
+        self.barred: set[str] = set()
+        """Farms that are not waited for, since they would not be let in."""
 
     @abstractmethod
     def present(self) -> list[str]: ...

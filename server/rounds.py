@@ -13,7 +13,7 @@ from ..common.console import Report, progress, say
 from ..common.errors import BadMessageError, reason
 from ..common.messages import Train, Update
 from ..common.metrics import Scores
-from ..common.model.hybrid import trained_names
+from ..common.model.anatomy import trained_names
 from ..common.plan import Plan
 from ..strategies import STRATEGIES, FedAvgStrategy
 from ..strategies.adaclass import per_class_f1
@@ -31,8 +31,6 @@ def rounds(run: Run) -> None:
     plan, state = run.plan, run.state
     strategy = STRATEGIES[plan.strategy]()
     first = len(state.rounds)
-    if not first:
-        state.head_accuracy = run.membership.persevere(lambda farms: run.score(state.model, farms, "head")[0].accuracy)
     with progress("Rounds") as report:
         while not (ending := reason_to_stop(plan, state.rounds)):
             run.membership.persevere(
@@ -56,14 +54,14 @@ def reason_to_stop(plan: Plan, done: list[Round]) -> str | None:
         return "every round is done"
     if plan.stop_at and done and accuracies[-1] >= plan.stop_at:
         return f"the held-out accuracy has reached {plan.stop_at:.1%}"
-    if plan.plateau and done and len(done) - 1 - np.argmax(accuracies) >= plan.plateau:
+    if plan.plateau and any(accuracies) and len(done) - 1 - np.argmax(accuracies) >= plan.plateau:
         return "the held-out accuracy has reached a plateau"
     return None
 
 
-def is_wrecked(before: float | None, after: Scores) -> bool:
+def is_wrecked(last_good: Scores | None, after: Scores) -> bool:
     """A fall that is both deep and, at over four standard errors, no accident of a small sample."""
-    if before is None or after.accuracy is None:
+    if last_good is None or (before := last_good.accuracy) is None or after.accuracy is None:
         return False
     return after.accuracy < WRECKED_BELOW * before and before - after.accuracy > 2 / math.sqrt(after.scored_examples)
 
@@ -103,10 +101,12 @@ def _one_round(run: Run, strategy: FedAvgStrategy, farms: list[str], report: Rep
     sent, carry = round_with_carry(change, state.carry, plan.rounding / FINER)
     candidate = run.patched(state.model, {}, add=sent)
 
-    scores, _ = run.score(candidate, [farm for farm in farms if not state.members[farm].away], "head", patience)
-    kept = not is_wrecked(state.head_accuracy, scores)
+    scores, _ = run.score(
+        candidate, [farm for farm in farms if not state.members[farm].away], hasty=True, patience=patience
+    )
+    kept = not is_wrecked(state.scores, scores)
     if kept:
-        state.model, state.carry, state.head_accuracy = candidate, carry, scores.accuracy
+        state.model, state.carry, state.scores = candidate, carry, scores
         state.strategy_memory = strategy.memory
         for farm in updates.farms:
             state.members[farm].last_kept = number
@@ -130,7 +130,7 @@ def _patience(run: Run) -> float:
 
 
 def _described(done: Round, plan: Plan) -> list[str]:
-    score = "" if done.accuracy is None else f", held-out accuracy of the head {done.accuracy:.1%}"
+    score = "" if done.accuracy is None else f", held-out accuracy {done.accuracy:.1%}"
     heaviest = sorted(done.weights, key=lambda farm: -done.weights[farm])[:FARMS_SHOWN]
     weights = ", ".join(f"{farm} {done.weights[farm]:.3f}" for farm in sorted(heaviest))
     more = f", and {len(done.weights) - FARMS_SHOWN} lighter farms" if len(done.weights) > FARMS_SHOWN else ""

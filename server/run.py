@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from typing import Literal
 
 from ..common.arrays import Arrays
 from ..common.messages import Score
@@ -32,12 +31,12 @@ class Run:
         return self.folder.lineage.add(make_patch(version, card or self.model(version).card, replace=replace, add=add))
 
     def score(
-        self, version: str, farms: Sequence[str], by: Literal["head", "model"], patience: float | None = None
+        self, version: str, farms: Sequence[str], *, hasty: bool = False, patience: float | None = None
     ) -> tuple[Scores, float | None]:
         """On the farms' held-out examples, with the temperature that fits them best."""
         classes = self.model(version).card.classes
         shapes = {"confusion": (len(classes), len(classes)), "losses": (2, len(TEMPERATURES))}
-        asks = dict.fromkeys(farms, Score(plan=self.plan, model=version, by=by))
+        asks = dict.fromkeys(farms, Score(plan=self.plan, model=version, hasty=hasty))
         total = self.federation.sum(asks, shapes, need=1, patience=patience).value
         scores = scores_from(total["confusion"], classes)
         return scores, best_temperature(total["losses"], scores.scored_examples) if scores.scored_examples else None

@@ -7,6 +7,7 @@ from ..common.console import say
 from ..common.link import Address
 from ..common.plan import Plan
 from .checkpoint import State, open_run
+from .course import conduct
 from .identity import Identity, require_in_date
 from .invitations import needing_new_codes
 from .link import listening
@@ -39,8 +40,6 @@ def serve(plan: Plan, address: Address, out: Path | None, identity: Identity) ->
         watch.start()
         try:
             say(f"Listening on {bound}. The run is saved in {folder.path}.")
-            from .course import conduct  # Importing PyTorch takes seconds, so mistakes are reported first.
-
             conduct(Run(roster, folder, state))
         finally:
             stopped.set()

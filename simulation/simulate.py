@@ -13,6 +13,7 @@ from ..common.photos.catalogue import read_photos
 from ..common.photos.copies import picture_lots
 from ..common.plan import Plan
 from ..server.checkpoint import DEFAULT_RUNS, open_run
+from ..server.course import conduct
 from ..server.run import Run
 from .partition import dirichlet_partition
 from .transport import VirtualRoster
@@ -38,7 +39,6 @@ def simulate(data: Path, plan: Plan, *, alpha: float = 1, test: Path | None = No
         # Importing PyTorch takes seconds, so mistakes are reported first.
         from ..client.photos import PhotoTask
         from ..field.evaluate import evaluate
-        from ..server.course import conduct
 
         files = {farm: sorted(p.path.relative_to(data).as_posix() for p in share) for farm, share in shares.items()}
         write_whole(folder.path / PARTITION_FILE, json.dumps(files, indent=1).encode())

@@ -1,4 +1,7 @@
-"""The three blocks that follow the backbone. Each starts as the identity, so the pretrained features survive."""
+"""The three blocks that follow the backbone. Each starts as the identity, so the pretrained features survive.
+
+The two attention blocks take maps with their channels last, where their means and maxima are quickest.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -37,7 +40,8 @@ class MobileViT(nn.Module):
 
     def _encode(self, tokens: Tensor) -> Tensor:
         query, key, value = self.qkv(tokens).reshape(*tokens.shape[:2], 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value)
+        # For 16 tokens this is several times quicker than PyTorch's fused attention.
+        attended = (query @ key.transpose(2, 3) * query.shape[3] ** -0.5).softmax(3) @ value
         tokens = tokens + self.merge(attended.transpose(1, 2).reshape(tokens.shape))
         return tokens + self.mlp(tokens)
 
@@ -54,8 +58,9 @@ class SpatialAttention(nn.Module):
             nn.init.zeros_(weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        summary = torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1)
-        return x * _gate(torch.stack([convolution(summary) for convolution in self.convolutions]).sum(0))
+        summary = torch.stack([x.mean(3), x.amax(3)], 1)
+        attention = torch.cat([convolution(summary) for convolution in self.convolutions], 1).sum(1)
+        return x * _gate(attention)[..., None]
 
 
 class CBAM(nn.Module):
@@ -69,15 +74,15 @@ class CBAM(nn.Module):
         self.spatial = SpatialAttention(kernel=7, dilations=(1,))
 
     def forward(self, x: Tensor) -> Tensor:
-        summary = torch.stack([spatial_mean(x), x.amax((2, 3))])
+        summary = torch.stack([x.mean((1, 2)), x.amax((1, 2))])
         attention = self.excite(self.squeeze(summary).relu()).sum(0)
-        return self.spatial(x * _gate(attention)[:, :, None, None])
+        return self.spatial(x * _gate(attention)[:, None, None])
 
 
 def spatial_mean(x: Tensor) -> Tensor:
     if x.requires_grad:
-        # Unlike that of `mean`, this gradient stays channels-last, which spares a copy of the whole map.
-        return functional.avg_pool2d(x, x.shape[2:]).flatten(1)
+        # The gradient of a sum is a view. That of a mean is a copy of the whole map, in the wrong memory order.
+        return x.sum((2, 3)) / (x.shape[2] * x.shape[3])
     return functional.adaptive_avg_pool2d(x, 1).flatten(1)
 
 

@@ -12,7 +12,7 @@ import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field
 from safetensors import SafetensorError, safe_open
 
-from ..arrays import Arrays
+from ..arrays import Arrays, require_shapes
 from ..classes import MAX_CLASSES, ClassName
 from ..errors import UserError, reason
 from ..files import require_known_format
@@ -20,6 +20,10 @@ from ..plan import IMAGE_SIZE, LARGEST_IMAGE, SMALLEST_IMAGE, BackboneName
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
+
+USUAL_MAGNITUDE = 0.75
+SHARPNESS = 6
+"""Turns ridge scores, which run from about 0 to 1, into logits where no calibration says better."""
 
 Colour = tuple[float, float, float]
 
@@ -59,15 +63,38 @@ class Model:
     card: Card
     weights: Arrays
 
+    def __post_init__(self) -> None:
+        classes, width = len(self.card.classes), np.size(self.weights.get("readout.mean", ()))
+        shapes = {"readout.mean": (width,), "readout.scale": (width,), "head.bias": (classes,)}
+        if self.has_readout:
+            terms = 2 * width if self.weights["readout.weight"].shape[1:] == (2 * width,) else width
+            shapes |= {"readout.weight": (classes, terms), "readout.bias": (classes,)}
+        require_shapes({name: self.weights[name] for name in shapes.keys() & self.weights.keys()}, shapes)
+
+    @property
+    def has_readout(self) -> bool:
+        return "readout.weight" in self.weights
+
     def logits(self, features: np.ndarray) -> np.ndarray:
         """By the read-out if one was solved, and else by the head, which reads the last of the features."""
         weights = self.weights
-        if "readout.weight" in weights:
-            return self.standardised(features) @ weights["readout.weight"].T + weights["readout.bias"]
+        if self.has_readout:
+            weight = weights["readout.weight"]
+            return self.terms(features, weight.shape[1]) @ weight.T + weights["readout.bias"]
         return features[:, -weights["head.weight"].shape[1] :] @ weights["head.weight"].T + weights["head.bias"]
 
-    def standardised(self, features: np.ndarray) -> np.ndarray:
-        return (features - self.weights["readout.mean"]) / self.weights["readout.scale"]
+    def terms(self, features: np.ndarray, count: int) -> np.ndarray:
+        """What a read-out weighs: the standardised features and then, if `count` has room, their magnitudes.
+
+        With the magnitudes, a feature can count differently above and below its mean.
+        """
+        terms = np.empty((len(features), count), np.float32)
+        standardised, magnitudes = np.split(terms, [features.shape[1]], axis=1)
+        np.subtract(features, self.weights["readout.mean"], out=standardised)
+        standardised /= self.weights["readout.scale"]
+        np.abs(standardised[:, : magnitudes.shape[1]], out=magnitudes)
+        magnitudes -= USUAL_MAGNITUDE
+        return terms
 
     @cached_property
     def features_key(self) -> str:

@@ -12,8 +12,9 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from .anatomy import trunk_names
 from .file import Model
-from .hybrid import Hybrid, best_device, network_of, trunk_names
+from .hybrid import Hybrid, best_device, network_of
 
 Pass = Callable[[np.ndarray], list[np.ndarray]]
 

@@ -2,47 +2,50 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import deepcopy
+from functools import lru_cache
 
 import timm
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ..arrays import Arrays, require_shapes
-from ..plan import BackboneName
+from ..errors import BadMessageError, UserError
+from .anatomy import ANATOMIES
 from .blocks import CBAM, MobileViT, SpatialAttention, spatial_mean
-from .file import Card, Model
+from .file import SHARPNESS, Calibration, Card, Model
+
+DROPOUT = 0.2
 
 
-@dataclass(frozen=True)
-class Anatomy:
-    """Where a timm backbone is cut and read, by the names of its modules."""
+class ReadOut(nn.Module):
+    """The first solve's classifier, which has no magnitudes, as the rounds train it.
 
-    trunk: tuple[str, ...]
-    upper: tuple[str, ...]
-    taps: str
+    Its bias is the federation's class shares. Training leaves that out, since the loss puts in each farm's own.
+    """
 
+    mean: Tensor
+    scale: Tensor
 
-_INVERTED_RESIDUALS = Anatomy(
-    trunk=("conv_stem", "bn1", "blocks.0", "blocks.1", "blocks.2"),
-    upper=("blocks.3", "blocks.4", "blocks.5", "blocks.6", "conv_head", "bn2"),
-    taps=r"blocks\.[1-6]\.\d+\.bn2",
-)
-ANATOMIES: dict[BackboneName, Anatomy] = {
-    "efficientnet_b0": _INVERTED_RESIDUALS,
-    "mobilenetv2_100": _INVERTED_RESIDUALS,
-    "resnet34": Anatomy(
-        trunk=("conv1", "bn1", "act1", "maxpool", "layer1", "layer2"),
-        upper=("layer3", "layer4"),
-        taps=r"layer\d\.\d+\.act[12]",
-    ),
-}
+    def __init__(self, classes: int, features: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(classes, features))
+        for name, size in (("bias", classes), ("mean", features), ("scale", features)):
+            self.register_buffer(name, torch.empty(size))
+
+    def forward(self, features: Tensor) -> Tensor:
+        standardised = (features - self.mean) / self.scale
+        return SHARPNESS * functional.linear(functional.dropout(standardised, DROPOUT, self.training), self.weight)
 
 
 class Hybrid(nn.Module):
-    """`trunk` takes pixels to a map an eighth of their size, `upper` takes that to a vector, and `head` to logits."""
+    """`trunk` takes pixels to a map an eighth of their size, and `upper` takes that to a vector.
 
-    def __init__(self, card: Card) -> None:
+    The head classifies that vector. Once a read-out is solved it takes the head's place, and reads every block too.
+    """
+
+    def __init__(self, card: Card, readout_features: int = 0) -> None:
         super().__init__()
         self.card = card
         self.anatomy = ANATOMIES[card.architecture.backbone]
@@ -51,16 +54,19 @@ class Hybrid(nn.Module):
         self.mobilevit = MobileViT(channels)
         self.cbam = CBAM(channels)
         self.esa = SpatialAttention(kernel=3, dilations=(1, 2, 3))
-        self.dropout = nn.Dropout(0.2)
         self.head = nn.Linear(channels, len(card.classes))
+        self.readout = ReadOut(len(card.classes), readout_features) if readout_features else None
         for weight in self.head.parameters():
             nn.init.zeros_(weight)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.classify(self.trunk(pixels))
+        return self.classify(*self.tapped(self.trunk, pixels))
 
-    def classify(self, trunk_map: Tensor) -> Tensor:
-        return self.head(self.dropout(self.upper(trunk_map)))
+    def classify(self, trunk_map: Tensor, trunk_features: Tensor) -> Tensor:
+        pooled, upper_features = self.tapped(self.upper, trunk_map)
+        if self.readout is None:
+            return self.head(functional.dropout(pooled, DROPOUT, self.training))
+        return self.readout(torch.cat([trunk_features, upper_features, pooled], 1))
 
     def trunk(self, pixels: Tensor) -> Tensor:
         """Pixels are RGB bytes. They and the map have their channels last."""
@@ -71,7 +77,7 @@ class Hybrid(nn.Module):
 
     def upper(self, trunk_map: Tensor) -> Tensor:
         x = self._through(self.anatomy.upper, trunk_map.float().permute(0, 3, 1, 2))
-        return spatial_mean(self.esa(self.cbam(self.mobilevit(x))))
+        return self.esa(self.cbam(self.mobilevit(x).permute(0, 2, 3, 1))).mean((1, 2))
 
     def tapped(self, part: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
         """The output of `trunk` or `upper`, and the read-out's features from it: each block's mean over space."""
@@ -98,31 +104,26 @@ class Hybrid(nn.Module):
         return x
 
 
-def network_of(model: Model) -> Hybrid:
-    """A network with its own copy of the model's weights, ready to predict."""
+@lru_cache(4)
+def _blank(card: Card, readout_features: int) -> Hybrid:
+    """Copying this is several times quicker than building a network."""
     with torch.device("meta"):
-        network = Hybrid(model.card)
+        return Hybrid(card, readout_features)
+
+
+def network_of(model: Model, *, with_readout: bool = False) -> Hybrid:
+    """A network with its own copy of the model's weights, ready to predict."""
+    card = model.card.model_copy(update={"calibration": Calibration()})
+    network = deepcopy(_blank(card, len(model.weights["readout.mean"]) if with_readout else 0))
     blank = network.state_dict()
-    weights = {name: array for name, array in model.weights.items() if not name.startswith("readout.")}
-    require_shapes(weights, {name: tuple(t.shape) for name, t in blank.items() if t.is_floating_point()})
+    weights = {name: array for name, array in model.weights.items() if with_readout or "readout." not in name}
+    try:
+        require_shapes(weights, {name: tuple(t.shape) for name, t in blank.items() if t.is_floating_point()})
+    except BadMessageError as error:
+        raise UserError(f"The model's weights do not fit its own architecture: {error}.") from None
     state = {name: torch.tensor(weights.get(name, 0), dtype=t.dtype) for name, t in blank.items()}
     network.load_state_dict(state, assign=True)
     return network.eval()
-
-
-def trunk_names(model: Model) -> list[str]:
-    stages = tuple(f"backbone.{stage}." for stage in ANATOMIES[model.card.architecture.backbone].trunk)
-    return [name for name in model.weights if name.startswith(stages)]
-
-
-def trained_names(model: Model, layers: str) -> list[str]:
-    """The arrays that a round changes."""
-    names = {name for name in model.weights if not name.startswith("readout.")}
-    if layers == "upper":
-        # Depthwise kernels are 4% of the weights, and their gradients would take a quarter of a CPU's time.
-        depthwise = {name for name in names if model.weights[name].ndim == 4 and model.weights[name].shape[1] == 1}
-        names -= {*trunk_names(model), *depthwise}
-    return sorted(names)
 
 
 def best_device() -> torch.device:

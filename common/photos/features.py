@@ -42,8 +42,9 @@ class Extractor:
         ready = np.stack([prepared(one, self._preprocessing) for one in pixels])
         return self._mean_over_views(lambda view: self._trunk(ready, [view] * len(ready)))
 
-    def maps(self, photos: Sequence[Photo], views: Sequence[int]) -> np.ndarray:
-        return self._cached_trunk(photos, views, self.pixels)[0]
+    def maps(self, photos: Sequence[Photo], views: Sequence[int]) -> list[np.ndarray]:
+        """The trunk's map and features for one view of each photo."""
+        return self._cached_trunk(photos, views, self.pixels)
 
     def _features(self, photos: Sequence[Photo]) -> np.ndarray:
         def compute(absent: list[int]) -> list[bytes]:

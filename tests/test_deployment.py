@@ -1,0 +1,130 @@
+"""Real processes over real sockets."""
+
+import json
+import random
+import resource
+import shutil
+import signal
+import time
+
+from processes import QUICK, SMALL, free_address, until
+from relay import Relay
+
+from farmfed.simulation.leaves import draw_folder
+
+
+def summary_of(account):
+    return json.loads((account.folder / "run" / "summary.json").read_text())
+
+
+def test_invited_farms_make_the_simulations_model(machine, farms, simulated):
+    coop, address, accounts = machine(), free_address(), {name: machine(name) for name in farms}
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": "nowhere"}
+    clients = [accounts[n].client(farms[n], address, env=offline | {"FARM_INVITE": coop.invite(n)}) for n in farms]
+    clients[0].says("Cannot reach")
+    server = coop.server(address, *SMALL).succeeds()
+
+    assert "Hard classes:" in server.log
+    assert "Weights: farm-1" in server.log
+    assert coop.model() == (simulated / "model.safetensors").read_bytes()
+    for name, client in zip(farms, clients, strict=True):
+        client.succeeds().says("of rounds left")
+        assert accounts[name].model("farm-model") == coop.model()
+    assert summary_of(coop)["farms"] == json.loads((simulated / "summary.json").read_text())["farms"]
+
+
+def test_a_server_killed_at_twenty_moments_ends_with_the_same_model(machine, farms, simulated):
+    coop, address, rng = machine(), free_address(), random.Random(0)
+    server = coop.server(address, *SMALL)
+    clients = [coop.local_farm(name, data, address) for name, data in farms.items()]
+    state = coop.folder / "run" / "state"
+
+    def written():
+        return {path.name for folder in ("models", "sums") for path in state.glob(f"{folder}/[!.]*")}
+
+    # Each life ends at a random moment after it has got somewhere, so that the kills spread over the whole run.
+    for life in range(20):
+        before = written()
+        until(lambda before=before: written() - before, lambda server=server: server.log)
+        time.sleep(rng.uniform(0, 0.03))
+        assert not (coop.folder / "run" / "summary.json").exists(), f"the run ended after {life} kills"
+        server.send_signal(signal.SIGINT if life % 5 == 4 else signal.SIGKILL)
+        server.wait(30)
+        server = coop.server(address, *SMALL)
+    server.succeeds()
+    assert coop.model() == (simulated / "model.safetensors").read_bytes()
+    for name, client in zip(farms, clients, strict=True):
+        client.succeeds()
+        assert coop.model(name) == coop.model()
+
+
+def test_killed_farms_and_a_full_disk_change_nothing(machine, farms, simulated):
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (16_000_000, 16_000_000))
+
+    coop, address = machine(), free_address()
+    server = coop.server(address, *SMALL, preexec_fn=little_room)
+    clients = {name: coop.local_farm(name, data, address) for name, data in farms.items()}
+    server.fails("Free some space. The run is saved")
+    server = coop.server(address, *SMALL).says("Resuming")
+    for name, moment in zip(farms, ("Round 2 of 5:", "Round 3 of 5:", "Round 5 of 5:"), strict=True):
+        server.says(moment)
+        clients[name].end()
+        clients[name] = coop.local_farm(name, farms[name], address)
+    server.succeeds()
+    assert coop.model() == (simulated / "model.safetensors").read_bytes()
+
+
+def test_farms_come_and_go(machine, farms, tmp_path):
+    coop, address = machine(), free_address()
+    draw_folder(tmp_path / "late", {"RUST": 9, "unheard of": 2}, seed=7)
+    server = coop.server(address, "--image-size", 64, "--rounds", 10, "--patience", 3, "--grace", 1).says("Listening")
+    clients = {name: coop.local_farm(name, data, address) for name, data in farms.items()}
+    server.says("Starting")
+    late = coop.local_farm("late", tmp_path / "late", address)
+    server.says("Round 1 of 10:")
+    clients["farm-2"].end()
+    server.succeeds().says("Leaving out farm-2: it is out of reach").says("Still without the model: farm-2")
+    late.succeeds().says("Leaving out 2 photos of classes that this run lacks: unheard of")
+    assert list(summary_of(coop)["rounds"][-1]["weights"]) == ["farm-1", "farm-3", "late"]
+
+    finished = coop.model(), summary_of(coop)
+    again = coop.server(address)
+    coop.local_farm("farm-2", farms["farm-2"], address).succeeds()
+    again.succeeds()
+    assert (coop.model("farm-2"), summary_of(coop)) == finished
+
+
+def test_a_transfer_resumes_where_the_link_broke(machine, farms):
+    coop, address = machine(), free_address()
+    server = coop.server(address, "--farms", 1, *QUICK).says("Listening")
+    with Relay(address, break_after=6_000_000) as relay:
+        coop.client(farms["farm-1"], relay.address).succeeds().says("the link broke")
+    server.succeeds()
+    assert relay.breaks >= 2
+    assert relay.bytes_down < summary_of(coop)["farms"].popitem()[1]["bytes_down"] + relay.breaks * 2_300_000
+    assert b"healthy" not in relay.overheard
+
+
+def test_a_standing_service_takes_part_season_after_season(machine, farms, tmp_path):
+    coop, farm, address = machine(), machine("farm"), free_address()
+    data = shutil.copytree(farms["farm-1"], tmp_path / "photos")
+    service = farm.client(data, address, "--service", "--invite", coop.invite("hill"))
+    season = ["farm-server", "--listen", address, "--farms", 1, *QUICK]
+    coop.start(*season).succeeds()
+    draw_folder(data, {"rust": 5}, seed=9)
+    coop.start(*season).succeeds()
+
+    first, second = (json.loads((coop.folder / f"runs/run-{n}/summary.json").read_text())["farms"] for n in (1, 2))
+    assert second["hill"]["examples"] == first["hill"]["examples"] + 5
+    assert first["hill"]["bytes_down"] - second["hill"]["bytes_down"] > 12_000_000
+    kept = {path.read_bytes() for path in (farm.folder / "farm-model").iterdir()}
+    assert kept == {coop.model("runs/run-1"), coop.model("runs/run-2")}
+    assert service.poll() is None
+
+
+def test_servers_share_neither_a_folder_nor_a_port(machine):
+    coop, address = machine(), free_address()
+    coop.server(address).says("Listening")
+    coop.server(free_address()).fails("Another run is using run")
+    coop.start("farm-server", "--listen", address).fails("the port is in use")

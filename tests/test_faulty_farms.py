@@ -1,0 +1,129 @@
+"""Farms that send nonsense or vanish, played in process so that the moment can be chosen exactly."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from flwr.common import ndarrays_to_parameters, parameters_to_ndarrays
+
+from farmfed.client.photos import PhotoTask
+from farmfed.common.arrays import pack, unpack
+from farmfed.common.cache import Cache
+from farmfed.common.errors import UserError
+from farmfed.common.messages import enclosed, enclosing
+from farmfed.common.model.file import load_model
+from farmfed.common.photos.catalogue import read_photos
+from farmfed.common.plan import Plan
+from farmfed.server import membership
+from farmfed.server.checkpoint import open_run
+from farmfed.server.course import conduct
+from farmfed.server.roster import FarmLostError
+from farmfed.server.run import Run
+from farmfed.simulation.transport import VirtualRoster
+
+
+@pytest.fixture
+def federate(farms, tmp_path):
+    def run(out, tamper=None, names=tuple(farms), **keys):
+        cache = Cache()
+        tasks = {name: PhotoTask(read_photos(farms[name], cache), cache) for name in names}
+        with open_run(tmp_path / out, Plan(image_size=64, grace=0, **keys), "test") as (folder, state):
+            roster = VirtualRoster(tasks, folder.lineage, tmp_path / f"{out}-farms")
+            if tamper:
+                honest = roster.farms["farm-2"].fit
+
+                def fit(ins, *rest):
+                    reply = honest(ins, *rest)
+                    return reply if "missing" in reply.metrics else tamper(json.loads(ins.config["ask"]), reply)
+
+                roster.farms["farm-2"].fit = fit
+            conduct(Run(roster, folder, state))
+        return load_model(folder.path), json.loads((folder.path / "summary.json").read_text())
+
+    return run
+
+
+def arrays_changed(change):
+    def spoil(reply):
+        arrays = unpack(enclosed(parameters_to_ndarrays(reply.parameters)), 2**30)
+        return replace(reply, parameters=ndarrays_to_parameters(enclosing(pack(change(arrays)))))
+
+    return spoil
+
+
+def with_f1(text):
+    return lambda reply: replace(reply, metrics=reply.metrics | {"per_class_f1": text})
+
+
+FAULTS = [
+    ("update", arrays_changed(lambda a: {name: x * np.nan for name, x in a.items()}), "not finite"),
+    ("update", arrays_changed(lambda a: {name: x[:1] for name, x in a.items()}), "has the shape"),
+    ("update", arrays_changed(lambda a: {name: x.astype(np.float16) for name, x in a.items()}), "has the type"),
+    ("update", arrays_changed(lambda a: {"x": np.zeros(10**7)}), "exceed"),
+    ("update", lambda reply: replace(reply, parameters=ndarrays_to_parameters([])), "one array of bytes"),
+    ("train", with_f1('{"rust": 1.5}'), "less than or equal to 1"),
+    ("train", with_f1('{"smut": 1}'), "does not hold"),
+    ("train", lambda reply: replace(reply, num_examples=10**9), "claims"),
+    ("train", lambda reply: replace(reply, metrics=reply.metrics | {"missing": "../../secret"}), "asks for a patch"),
+]
+
+
+def test_a_bad_reply_is_left_out_of_its_round_with_the_reason(federate, monkeypatch):
+    monkeypatch.setattr(membership, "SECONDS_BEFORE_RETRY", 0)
+
+    def tamper(ask, reply):
+        kind, spoil, _ = FAULTS[ask["round"] - 1] if ask.get("round", 99) <= len(FAULTS) else (None, None, None)
+        return spoil(reply) if ask["kind"] == kind else reply
+
+    _, summary = federate("run", tamper, rounds=len(FAULTS) + 1)
+    *spoilt, last = summary["rounds"]
+    for one, (_, _, why) in zip(spoilt, FAULTS, strict=True):
+        assert why in one["left_out"]["farm-2"]
+        assert list(one["weights"]) == ["farm-1", "farm-3"]
+        assert sum(one["weights"].values()) == pytest.approx(1)
+    assert (len(last["weights"]), last["left_out"]) == (3, {})
+    assert summary["accuracy"] > 0.8
+
+
+def test_a_round_that_wrecks_the_model_is_undone(federate, capsys):
+    wreck = arrays_changed(lambda arrays: {name: x - 5 for name, x in arrays.items()})
+    model, summary = federate(
+        "run", lambda ask, reply: wreck(reply) if ask["kind"] == "update" else reply, rounds=2, held_out=0.3
+    )
+    assert [one["kept"] for one in summary["rounds"]] == [False, False]
+    assert "goes back to the last good one" in capsys.readouterr().err
+    assert model.features_key == federate("quick", recipe="quick")[0].features_key
+
+
+def vanishing_after(products):
+    left = [products]
+
+    def tamper(ask, reply):
+        left[0] -= ask["kind"] == "product"
+        if left[0] < 0:
+            raise FarmLostError("it is out of reach")
+        return reply
+
+    return tamper
+
+
+def test_a_solve_that_loses_a_farm_ends_in_the_others_fit(federate):
+    model, _ = federate("lost", vanishing_after(4), recipe="quick")
+    without, _ = federate("without", names=("farm-1", "farm-3"), recipe="quick")
+    assert model.to_bytes() == without.to_bytes()
+
+
+def test_a_run_below_its_quorum_stops_and_resumes(federate):
+    with pytest.raises(UserError, match="needs 3 farms"):
+        federate("run", vanishing_after(4), recipe="quick", quorum=3)
+    with pytest.raises(UserError, match="unfinished run with seed = 0"):
+        federate("run", recipe="quick", seed=1)
+    assert federate("run", recipe="quick")[0].to_bytes() == federate("calm", recipe="quick")[0].to_bytes()
+
+
+def test_impossible_counts_are_refused(federate, capsys):
+    inflate = arrays_changed(lambda arrays: arrays | {"counts": arrays["counts"] * 1000})
+    _, summary = federate("run", lambda ask, r: inflate(r) if ask["kind"] == "moments" else r, recipe="quick")
+    assert "Leaving out farm-2: its counts are not counts" in capsys.readouterr().err
+    assert list(summary["farms"]) == ["farm-1", "farm-3"]

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import Ridge
+from sklearn.metrics import accuracy_score, f1_score
+
+from farmfed.common.console import unreported
+from farmfed.common.metrics import best_temperature, calibration_losses, confusion_counts, log_softmax, scores_from
+from farmfed.common.plan import Plan
+from farmfed.server.checkpoint import Round
+from farmfed.server.ridge import from_scratch, solve_ridge
+from farmfed.server.rounds import reason_to_stop
+from farmfed.simulation.partition import dirichlet_partition
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def ridge_problem(seed, rows, features, classes):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, features)) + rng.normal(size=(rows, features))
+    return z - z.mean(axis=0), np.eye(classes)[rng.integers(classes, size=rows)]
+
+
+def solved(z, y, start, penalty, steps=None):
+    def gram_times(directions):
+        (steps if steps is not None else []).append(1)
+        return (directions @ z.T @ z).astype(np.float32)
+
+    return solve_ridge(gram_times, lambda w: (z @ w.T - y).T @ z, start, penalty, 1e-4, unreported)
+
+
+@given(seeds, st.integers(1, 80), st.integers(1, 50), st.integers(2, 6), st.floats(1, 1000))
+def test_the_solver_finds_the_ridge_fit(seed, rows, features, classes, penalty):
+    z, y = ridge_problem(seed, rows, features, classes)
+    weights = solved(z, y, from_scratch(classes, features), penalty).weights
+    np.testing.assert_allclose(weights, Ridge(alpha=penalty).fit(z, y).coef_, atol=2e-4)
+
+
+def test_an_earlier_solution_saves_steps():
+    z, y = ridge_problem(0, 600, 200, 5)
+    z *= np.geomspace(0.1, 10, 200)
+    earlier, cold, warm = solved(z[:540] - z[:540].mean(0), y[:540], from_scratch(5, 200), 50), [], []
+    exact = solved(z, y, from_scratch(5, 200), 50, cold).weights
+    np.testing.assert_allclose(solved(z, y, earlier, 50, warm).weights, exact, atol=1e-5)
+    assert len(warm) < 0.7 * len(cold)
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=1), st.integers(0, 20))
+def test_scores_from_summed_counts_are_scikit_learns(pairs, cut):
+    truth, predicted = np.array(pairs).T
+    counts = confusion_counts(truth[:cut], predicted[:cut], 5) + confusion_counts(truth[cut:], predicted[cut:], 5)
+    scores = scores_from(counts, "abcde")
+    assert scores.accuracy == pytest.approx(accuracy_score(truth, predicted))
+    assert scores.macro_f1 == pytest.approx(f1_score(truth, predicted, average="macro"))
+    assert list(scores.per_class_f1.values()) == pytest.approx(f1_score(truth, predicted, average=None))
+
+
+@pytest.mark.parametrize("temperature", [0.05, 0.3, 2])
+def test_calibration_recovers_the_temperature(temperature):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(5000, 4)) * 2
+    truth = (log_softmax(logits) + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    losses = calibration_losses(logits * temperature, truth)
+    assert best_temperature(losses, len(truth)) == pytest.approx(temperature, rel=0.06)
+
+
+def test_a_few_right_answers_do_not_give_certainty():
+    temperature = best_temperature(calibration_losses(np.eye(3), np.arange(3)), 3)
+    assert 0.7 < np.exp(log_softmax(np.eye(3) / temperature)).max() < 0.95
+
+
+@given(seeds, st.integers(1, 25), st.floats(0.01, 100))
+def test_a_partition_deals_every_row_once_and_keeps_groups_whole(seed, farms, alpha):
+    rng = np.random.default_rng(seed)
+    labels, groups = list(rng.choice(list("abc"), 120)), np.concatenate([np.arange(30), rng.integers(30, size=90)])
+    partition = dirichlet_partition(labels, groups, farms, alpha, seed)
+    assert sorted(row for rows in partition.values() for row in rows) == list(range(120))
+    assert len(partition) == farms
+    assert all(partition.values())
+    assert sum(len(set(groups[rows])) for rows in partition.values()) == 30
+    assert partition == dirichlet_partition(labels, groups, farms, alpha, seed)
+
+
+def test_a_low_alpha_makes_farms_unlike():
+    labels = np.repeat(list("abcde"), 400)
+
+    def commonest_share(alpha):
+        partition = dirichlet_partition(list(labels), np.arange(len(labels)), 5, alpha, 0)
+        return np.mean([np.unique(labels[r], return_counts=True)[1].max() / len(r) for r in partition.values()])
+
+    assert commonest_share(100) < 0.3 < 0.5 < commonest_share(0.1)
+
+
+@pytest.mark.parametrize(
+    ("keys", "accuracies", "stops"),
+    [
+        ({"stop_at": 0.9}, [0.8, 0.89], False),
+        ({"stop_at": 0.9}, [0.8, 0.9], True),
+        ({"plateau": 2}, [0.8, 0.7, 0.81, 0.8], False),
+        ({"plateau": 2}, [0.7, 0.8, 0.8, 0.79], True),
+        ({"plateau": 1}, [None, None], False),
+        ({}, [0.9, 0.5, 0.5], False),
+    ],
+)
+def test_early_stopping(keys, accuracies, stops):
+    rest = {"round": 1, "weights": {}, "hard_classes": [], "left_out": {}, "kept": True, "seconds": 1}
+    done = [Round(accuracy=accuracy, **rest) for accuracy in accuracies]
+    assert bool(reason_to_stop(Plan(rounds=10, **keys), done)) == stops
