@@ -1,4 +1,7 @@
-"""Accuracy, time and traffic of the recipes: ten farms, alpha 1, each run the whole command from an empty cache."""
+"""Accuracy, time and traffic of the recipes: ten farms, alpha 1, each time the whole command.
+
+The first seed starts from an empty cache. Further options, such as `--rounding 0`, go to the plan.
+"""
 
 import json
 import sys
@@ -24,23 +27,23 @@ def main() -> None:
         show(crop=crop, **baseline)
         for recipe in arguments.recipes:
             accuracies = []
-            for seed in arguments.seeds[: 1 if recipe == "quick" else None]:
-                with bench() as here:
+            with bench() as here:
+                for seed in arguments.seeds[: 1 if recipe == "quick" else None]:
                     chosen = ["--recipe", recipe, "--seed", seed, *plan_options]
                     command, run = here.simulate(arguments.data / crop, *chosen)
-                    result = summary(run)
-                accuracies.append(result["accuracy"])
-                up, down = (max(farm[way] for farm in result["farms"].values()) for way in ("bytes_up", "bytes_down"))
-                show(
-                    crop=crop,
-                    recipe=recipe,
-                    seed=seed,
-                    accuracy=result["accuracy"],
-                    seconds=command.seconds,
-                    times_faster=baseline["projected_seconds"] / command.seconds,
-                    times_less_up=baseline["bytes_each_way_per_farm"] / up,
-                    times_less_down=baseline["bytes_each_way_per_farm"] / down,
-                )
+                    result, per_farm = summary(run), baseline["bytes_each_way_per_farm"]
+                    show(
+                        crop=crop,
+                        recipe=recipe,
+                        seed=seed,
+                        accuracy=result["accuracy"],
+                        empty_cache=not accuracies,
+                        seconds=command.seconds,
+                        times_faster=baseline["projected_seconds"] / command.seconds,
+                        times_less_up=per_farm / max(farm["bytes_up"] for farm in result["farms"].values()),
+                        times_less_down=per_farm / max(farm["bytes_down"] for farm in result["farms"].values()),
+                    )
+                    accuracies.append(result["accuracy"])
             show(crop=crop, recipe=recipe, mean_accuracy=fmean(accuracies))
 
 

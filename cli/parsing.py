@@ -31,8 +31,9 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         known = self._option_string_actions
         for option in (word.partition("=")[0] for word in self._given if word.startswith("--")):
-            if option not in known and "invalid choice" not in message:
-                alike = difflib.get_close_matches(option, known, n=1)
+            alike = difflib.get_close_matches(option, known, n=1, cutoff=0.7)
+            # After a misspelt command, its options are unknown too.
+            if option not in known and (alike or "invalid choice" not in message):
                 message = f"there is no option {option}" + (f"; did you mean {alike[0]}?" if alike else "")
                 break
         self.exit(2, f"{self.prog}: {message}\nSee {self.prog} --help\n")

@@ -11,7 +11,7 @@ from cryptography import x509
 
 from ..common.cache import Cache
 from ..common.console import duration, printable, say
-from ..common.credentials import checked_farm_name, pin_of
+from ..common.credentials import Invitation, checked_farm_name, pin_of
 from ..common.errors import UserError, reason
 from ..common.files import cache_home, data_home, private_folder, refuse_writing_inside, sole_use, write_whole
 from ..common.link import PROTOCOL, Address, Greeting, Poll, Standing, name_of
@@ -58,6 +58,7 @@ class Attendance:
         self._settings = settings
         self._name = checked_farm_name(settings.name or f"{printable(data.name)[:40]}-{farm[:4]}")
         self._keyring = Keyring(farm, settings.invite)
+        self._invitation: Invitation | None = None
         self._folder = private_folder(data_home() / "farms" / farm)
         # Fails now, and not after the training, if the model could not be saved.
         write_whole(probe := settings.out / f".{farm}", b"")
@@ -111,10 +112,7 @@ class Attendance:
             if not in_touch:
                 say(f"Connected to {server}.")
             heard, pauses, in_touch = time.monotonic(), _pauses(), True
-            try:
-                return jobs.answer(poll, farm, technician.receiving)
-            except ValueError as error:
-                raise UserError(f"{server} sent something that this farm cannot use: {reason(error)}.") from error
+            return jobs.answer(poll, farm, technician.receiving)
 
         while True:
             try:
@@ -124,6 +122,8 @@ class Attendance:
                     return
             except LinkDownError as error:
                 cause = str(error).lower()
+            except ValueError as error:
+                raise UserError(f"{server} sent something that this farm cannot use: {reason(error)}.") from error
             if technician.dismissal:
                 raise UserError(f"This farm cannot take part. {technician.dismissal}")
             if in_touch:
@@ -138,7 +138,11 @@ class Attendance:
             time.sleep(pause)
 
     def _converse(self, certificate: x509.Certificate, answer: Callable[[Poll], Standing]) -> None:
-        invitation = self._keyring.invitation_for(pin_of(certificate), self._settings.server)
+        if self._invitation and self._invitation.pin != pin_of(certificate):
+            # Such as a mobile network's page for topping up credit.
+            raise LinkDownError("something else answers at that address")
+        invitation = self._invitation or self._keyring.invitation_for(pin_of(certificate), self._settings.server)
+        self._invitation = invitation
         greeting = Greeting(
             protocol=PROTOCOL, secret=invitation.secret, name=self._name, installation=self._installation()
         )

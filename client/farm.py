@@ -110,15 +110,15 @@ class FarmClient(NumPyClient):
         held = [name for name, examples in zip(model.card.classes, confusion.sum(axis=1), strict=True) if examples]
         return json.dumps({name: f1[name] for name in held})
 
-    def _trained(self, ask: messages.Train | messages.Update, model: Model, split: Split) -> Arrays:
+    def _trained(self, ask: messages.AboutRound, model: Model, split: Split) -> Arrays:
         """What the round changed, and the trained network's confusion counts. Each round is trained once."""
-        plan, key = ask.plan, _note_key(ask.plan, ask.round, ask.model, self._task.stamp)
+        plan, key = ask.plan, _note_key(ask.plan, ask.round, ask.learning_rate, ask.model, self._task.stamp)
         if (note := self._notebook.read("round", key)) is None:
             # Seeded by the photos and not by the farm's name, so that a simulation can repeat a real run.
             rng = np.random.default_rng([plan.seed, ask.round, int(self._task.stamp, 16)])
             learner = self._task.learner(model, plan)
             with self._onlooker.working(f"Round {ask.round} of {plan.rounds}") as report:
-                trained = learner.train(split, ask.round, rng, report)
+                trained = learner.train(split, ask.learning_rate, rng, report)
             note = {name: values - model.weights[name] for name, values in trained.items()}
             note["confusion"] = _tally(learner.logits, _rows_for_f1(split), split, model)["confusion"]
             self._notebook.write("round", key, note)
@@ -146,7 +146,7 @@ class FarmClient(NumPyClient):
 def _tally(logits_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, split: Split, model: Model) -> Arrays:
     classes, truth = len(model.card.classes), split.labels[rows]
     # A wrecked model must score badly, and not make the farm's reply invalid.
-    logits = np.nan_to_num(logits_of(rows)).clip(-1e6, 1e6) if len(rows) else np.empty((0, classes))
+    logits = np.nan_to_num(logits_of(rows)).clip(-1e4, 1e4) if len(rows) else np.empty((0, classes))
     confusion = confusion_counts(truth, logits.argmax(axis=1), classes)
     return {"confusion": confusion, "losses": calibration_losses(logits, truth)}
 

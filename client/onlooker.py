@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from ..common import messages
-from ..common.classes import distinct_classes
+from ..common.classes import unknown_classes
 from ..common.console import Report, counted, duration, progress, say, unreported
 from ..common.files import write_whole
 from ..common.link import LARGEST_PIECE
@@ -47,9 +47,11 @@ class Technician:
 
     def asked(self, ask: messages.AboutModel, model: Model, split: Split) -> None:
         self._say_once(f"Taking part in a {ask.plan.recipe} run on: {', '.join(model.card.classes)}.")
-        if left_out := [label for label, number in zip(self._task.labels, split.labels, strict=True) if number < 0]:
-            names = ", ".join(distinct_classes(left_out))
-            self._say_once(f"Leaving out {counted(len(left_out), 'photo')} of classes that this run lacks: {names}.")
+        if left_out := int((split.labels < 0).sum()):
+            names = ", ".join(unknown_classes(self._task.labels, model.card.classes))
+            self._say_once(f"Leaving out {counted(left_out, 'photo')} of classes that this run lacks: {names}.")
+        if isinstance(ask, messages.Product) and ask.gradient:
+            say("Solving the read-out with the other farms, in some twenty short exchanges.")
         if isinstance(ask, messages.Train) and (title := f"Round {ask.round} of {ask.plan.rounds}") not in self._said:
             self._said.add(title)
             first, since = self._first_round = self._first_round or (ask.round, time.monotonic())

@@ -25,7 +25,7 @@ class Split:
 class Learner(Protocol):
     """A network that starts from a model."""
 
-    def train(self, split: Split, server_round: int, rng: np.random.Generator, report: Report) -> Arrays:
+    def train(self, split: Split, learning_rate: float, rng: np.random.Generator, report: Report) -> Arrays:
         """The arrays that training changed."""
         ...
 

@@ -1,6 +1,5 @@
 """One round of local training."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -25,14 +24,6 @@ Inputs = Callable[[np.ndarray, np.random.Generator | None], list[np.ndarray]]
 """The network's arguments for the given rows, augmented if there is a generator."""
 
 
-def learning_rate(plan: Plan, server_round: int, step: int) -> float:
-    if plan.schedule == "step":
-        return plan.learning_rate * (0.5 if server_round == 1 else 0.5 ** ((server_round - 1) // 6))
-    # Adam starts afresh in each round, and its first steps are too bold.
-    warm_up = min(1, (step + 1) / WARM_UP_STEPS)
-    return plan.learning_rate * warm_up * (1 + math.cos(math.pi * (server_round - 1) / plan.rounds)) / 2
-
-
 def balanced_loss(balance: str, logits: Tensor, labels: Tensor, counts: Tensor) -> Tensor:
     """`counts` is the farm's examples of each class."""
     if balance == "class-weights":
@@ -52,7 +43,7 @@ class NetworkLearner:
         self._trained = trained
         self._plan = plan
 
-    def train(self, split: Split, server_round: int, rng: np.random.Generator, report: Report) -> Arrays:
+    def train(self, split: Split, learning_rate: float, rng: np.random.Generator, report: Report) -> Arrays:
         plan, network = self._plan, self._network.train()
         for name, parameter in network.named_parameters():
             parameter.requires_grad_(name in self._trained)
@@ -66,8 +57,10 @@ class NetworkLearner:
         with torch.random.fork_rng():
             torch.manual_seed(rng.integers(2**63))
             for step, rows in enumerate(steps):
+                # Adam starts afresh in each round, and its first steps are too bold.
+                warm_up = min(1, (step + 1) / WARM_UP_STEPS) if plan.schedule == "cosine" else 1
                 for group in optimiser.param_groups:
-                    group["lr"] = group["pace"] * learning_rate(plan, server_round, step)
+                    group["lr"] = learning_rate * warm_up * group["pace"]
                 logits = self._logits(rows, rng)
                 counts = labels[split.training].bincount(minlength=logits.shape[1]).float()
                 optimiser.zero_grad()

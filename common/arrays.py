@@ -35,7 +35,7 @@ def unpack(packed: bytes, limit: int) -> Arrays:
     for name, array in arrays.items():
         if array.dtype not in (np.float32, np.float64, np.int64):
             raise BadMessageError(f"{name} has the type {array.dtype}")
-        if not (np.abs(array) < 1e30).all():
+        if not np.isfinite(array).all():
             raise BadMessageError(f"{name} is not finite")
     return arrays
 

@@ -53,8 +53,8 @@ class Cache:
             raise UserError(f"The cache {path} cannot be opened: {error}. Run `farmfed cache --clear`.") from None
 
     def get(self, key: str) -> bytes | None:
-        # A cache that is busy or out of disk costs time, and must not end a run.
-        with self._lock, suppress(sqlite3.OperationalError):
+        # A cache that is busy, damaged or out of disk costs time, and must not end a run.
+        with self._lock, suppress(sqlite3.DatabaseError):
             row = self._db.execute("SELECT used, value FROM entries WHERE key = ?", (key,)).fetchone()
             if row and row[0] < self._opened:
                 self._db.execute("UPDATE entries SET used = ? WHERE key = ?", (time.time(), key))
@@ -62,7 +62,7 @@ class Cache:
         return None
 
     def put(self, key: str, value: bytes) -> None:
-        with self._lock, suppress(sqlite3.OperationalError):
+        with self._lock, suppress(sqlite3.DatabaseError):
             while not self._insert(key, value) and self._drop_oldest():
                 pass
 

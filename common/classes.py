@@ -30,3 +30,9 @@ def class_numbers(labels: Sequence[str], classes: Sequence[str]) -> list[int]:
     places = {class_key(name): place for place, name in enumerate(classes)}
     numbers = {label: places.get(class_key(label), -1) for label in set(labels)}
     return [numbers[label] for label in labels]
+
+
+def unknown_classes(labels: Sequence[str], classes: Sequence[str]) -> tuple[str, ...]:
+    """Those among `labels` that `classes` lacks."""
+    numbers = class_numbers(labels, classes)
+    return distinct_classes(label for label, number in zip(labels, numbers, strict=True) if number < 0)

@@ -11,6 +11,8 @@ from filelock import FileLock, Timeout
 
 from .errors import UserError
 
+LOCK_FILE = ".lock"
+
 
 def cache_home() -> Path:
     """Holds only what can be computed or fetched again."""
@@ -49,7 +51,7 @@ def write_whole(path: Path, content: bytes, *, secret: bool = False) -> None:
 @contextmanager
 def sole_use(folder: Path, if_taken: str) -> Iterator[None]:
     """Keep other processes out of `folder`. The system lifts the lock when a process dies."""
-    lock = FileLock(folder / ".lock", timeout=0)
+    lock = FileLock(folder / LOCK_FILE, timeout=0.5)
     try:
         lock.acquire()
     except Timeout:
@@ -60,6 +62,14 @@ def sole_use(folder: Path, if_taken: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with FileLock(path, timeout=0):
+            return False
+    except Timeout:
+        return True
 
 
 def refuse_writing_inside(data: Path, out: Path) -> None:

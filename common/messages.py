@@ -69,18 +69,21 @@ class Product(AboutModel):
     gradient: bool
 
 
-class Train(AboutModel):
+class AboutRound(AboutModel):
+    round: int = Field(ge=1)
+    learning_rate: float = Field(gt=0, le=1)
+
+
+class Train(AboutRound):
     """Train, keep the result, and report `per_class_f1`."""
 
     kind: Literal["train"] = "train"
-    round: int = Field(ge=1)
 
 
-class Update(AboutModel):
+class Update(AboutRound):
     """Send what the round changed, times the farm's weight."""
 
     kind: Literal["update"] = "update"
-    round: int = Field(ge=1)
     weight: float = Field(ge=0, le=1)
     last_kept: int = Field(ge=0)
     """The last round that kept this farm's update, and whose rounding error it therefore still owes."""

@@ -18,7 +18,7 @@ MAX_FARMS = 1000
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
-    "quick": {"rounds": 0},
+    "quick": {"rounds": 0, "views": 2},
     "paper": {
         "solve": False,
         "rounds": 18,
@@ -60,7 +60,7 @@ class Plan(BaseModel):
         default=IMAGE_SIZE, ge=SMALLEST_IMAGE, le=LARGEST_IMAGE, description="Photos are resized to this square"
     )
     enhance: bool = Field(default=False, description="Apply CLAHE, gamma and denoising to every photo")
-    views: int = Field(default=2, ge=1, le=4, description="Flips of a photo whose features are averaged")
+    views: int = Field(default=4, ge=1, le=4, description="Flips of a photo whose features are averaged")
 
     solve: bool = Field(default=True, description="Fit the read-out, before and after the rounds")
     penalty: float = Field(default=800, gt=0, description="Ridge penalty of the read-out, on the summed squared error")
@@ -71,7 +71,9 @@ class Plan(BaseModel):
         default="upper", description="Train above a cached trunk, or every layer on augmented photos"
     )
     batch_size: int = Field(default=16, ge=1, le=256, description="Photos in one training step")
-    learning_rate: float = Field(default=0.0025, gt=0, le=1, description="AdamW's peak rate")
+    learning_rate: float = Field(
+        default=0.0025, gt=0, le=1, description="AdamW's peak rate, which cosine lowers for over 1,000 photos"
+    )
     schedule: Literal["cosine", "step"] = Field(default="cosine", description="How the rate falls over the rounds")
     balance: Literal["logit-adjustment", "class-weights"] = Field(
         default="logit-adjustment", description="How the loss allows for a farm's mix of classes"

@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from ..common.arrays import Arrays
 from ..common.console import say
 from ..common.errors import UserError, reason
-from ..common.files import require_known_format, sole_use, write_whole
+from ..common.files import LOCK_FILE, is_locked, require_known_format, sole_use, write_whole
 from ..common.messages import Holdings
 from ..common.metrics import Scores
 from ..common.model.file import MODEL_FILE
@@ -55,6 +55,7 @@ class State(BaseModel):
     source: str
     """Tells one simulation's data from another's, and both from a deployment."""
     stages_done: list[str] = []
+    classes: tuple[str, ...] = ()
     model: str = ""
     members: dict[str, Member] = {}
     rounds: list[Round] = []
@@ -97,6 +98,9 @@ class RunFolder:
             raise UserError(f"{problem}. Restore it from a backup, or start again with another --out.") from None
         return state
 
+    def has_results(self) -> bool:
+        return any((self.path / name).exists() for name in (MODEL_FILE, SUMMARY_FILE))
+
     def drop_patches(self) -> None:
         shutil.rmtree(self.path / "state" / "models", ignore_errors=True)
 
@@ -108,12 +112,14 @@ def open_run(out: Path | None, plan: Plan, source: str) -> Iterator[tuple[RunFol
     folder.path.mkdir(parents=True, exist_ok=True)
     with sole_use(folder.path, f"Another run is using {folder.path}. Stop it, or choose another --out."):
         state = folder.load()
-        has_results = any((folder.path / name).exists() for name in (MODEL_FILE, SUMMARY_FILE))
-        if has_results if state is None else state.finished and not state.awaiting_model():
+        to_hand_out = state and state.source == source and state.awaiting_model()
+        if (state.finished if state else folder.has_results()) and not to_hand_out:
             raise UserError(f"{folder.path} holds a finished run, which is never overwritten. Choose another --out.")
         if state is None:
             state = State(plan=plan, source=source)
-        elif not state.finished:
+        elif state.finished:
+            say(f"{folder.path} is finished, so its model is only handed out. For a new run, choose another --out.")
+        else:
             if changed := _differences(state, plan, source):
                 raise UserError(
                     f"{folder.path} holds an unfinished run with {', '.join(changed)}. "
@@ -130,14 +136,24 @@ def _differences(state: State, plan: Plan, source: str) -> list[str]:
     return changed or (["other photos or another partition"] if state.source != source else [])
 
 
-def _default_folder(plan: Plan, source: str) -> Path:
-    """The latest run that this command left unfinished, or else the next number."""
+def next_run_folder() -> Path:
+    return DEFAULT_RUNS / f"run-{max(_numbered_runs(), default=0) + 1}"
+
+
+def _numbered_runs() -> dict[int, RunFolder]:
     found = (re.fullmatch(r"run-(\d+)", path.name) for path in DEFAULT_RUNS.glob("run-*"))
-    numbers = sorted((int(match[1]) for match in found if match), reverse=True)
-    for path in (DEFAULT_RUNS / f"run-{number}" for number in numbers):
-        state = RunFolder(path).load()
-        if state and not _differences(state, plan, source):
+    return {int(match[1]): RunFolder(DEFAULT_RUNS / match[0]) for match in found if match}
+
+
+def _default_folder(plan: Plan, source: str) -> Path:
+    """The latest run that this command left unfinished, else one that never started, else the next number."""
+    latest_first = [folder for _, folder in sorted(_numbered_runs().items(), reverse=True)]
+    for folder in latest_first:
+        if (state := folder.load()) and not _differences(state, plan, source):
             if state.finished:
                 break
-            return path
-    return DEFAULT_RUNS / f"run-{max(numbers, default=0) + 1}"
+            return folder.path
+    for folder in latest_first[:1]:
+        if not (folder.load() or folder.has_results() or is_locked(folder.path / LOCK_FILE)):
+            return folder.path
+    return next_run_folder()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..common.classes import MAX_CLASSES, class_numbers, distinct_classes
+from ..common.classes import MAX_CLASSES, distinct_classes, unknown_classes
 from ..common.console import counted, duration, say
 from ..common.errors import UserError
 from ..common.files import write_whole
@@ -18,7 +18,7 @@ from .summary import write_summary
 EARLY_MODEL_FILE = "model-so-far.safetensors"
 
 # Bounds on a solve's relative error. They are loose by some twenty times, and each step costs every farm a message.
-ROUGH, FAIR, EXACT = 2, 0.5, 0.003
+FAIR, EXACT = 0.5, 0.003
 
 Test = Callable[[Model], Scores]
 
@@ -61,13 +61,14 @@ def _census(run: Run) -> None:
             f"A model needs 2 to {MAX_CLASSES} classes, and the farms have {len(classes):,} ({classes[0]}). "
             "Each farm's --data must hold one folder for each disease."
         )
-    if unheld := [name for name, place in zip(classes, class_numbers(classes, held), strict=True) if place < 0]:
+    if unheld := unknown_classes(classes, held):
         say(f"No farm has photos of {', '.join(unheld)} yet. Check the spelling in the plan's classes.")
     card = Card(
         architecture=Architecture(backbone=plan.backbone),
         classes=classes,
         preprocessing=Preprocessing(image_size=plan.image_size, enhance=plan.enhance, views=plan.views),
     )
+    run.state.classes = classes
     run.state.model = lineage.add(make_patch(backbone, card, replace=fresh_layers(card)))
     say(f"Starting a {plan.recipe} run with {counted(len(farms), 'farm')} on: {', '.join(classes)}.")
 
@@ -77,7 +78,7 @@ def _first_solve(run: Run) -> None:
 
     def solve(farms: list[str]) -> str:
         problem = standardise(run, run.state.model, farms, "training")
-        return _calibrated(run, problem.fitted(problem.solve(ROUGH, magnitudes=False)), farms)
+        return _calibrated(run, problem.fitted(problem.solve(FAIR, for_rounds=True)), farms)
 
     run.state.model = run.membership.persevere(solve)
     write_whole(run.folder.path / EARLY_MODEL_FILE, run.model().to_bytes())

@@ -22,6 +22,8 @@ from .roster import FarmLostError, Roster
 Value = TypeVar("Value")
 
 METRICS_BYTES = 2**19
+# Far above any honest value, and low enough that a sum can be squared in float32.
+LARGEST_VALUE = 1e13
 COUNTS = {"counts", "confusion"}
 
 
@@ -81,6 +83,8 @@ class Federation:
         def read(farm: str, reply: FitRes) -> Arrays:
             arrays = unpack(enclosed(parameters_to_ndarrays(reply.parameters)), size_limit(shapes))
             require_shapes(arrays, shapes)
+            if any(np.abs(values).max() > LARGEST_VALUE for values in arrays.values()):
+                raise BadMessageError(f"it holds values beyond {LARGEST_VALUE:g}")
             for name in arrays.keys() & COUNTS:
                 counts, most = arrays[name], self._state.members[farm].holdings.examples
                 if counts.dtype != np.int64 or counts.min() < 0 or counts.max() > MAX_EXAMPLES or counts.sum() > most:

@@ -23,6 +23,7 @@ QUICK_SECONDS, SLOW_SECONDS = 2, 8
 SECONDS_FOR_A_PIECE = 60
 SECONDS_FOR_GOODBYE = 5
 STALLED_AFTER_PATIENCES = 10
+MOST_RESTARTS = 20
 
 
 class Line:
@@ -90,6 +91,7 @@ class RemoteFarm(FitProxy):
             job, name = _serialised(tuple(ins.parameters.tensors), tuple(ins.config.items()))
         standing, result, furthest = Standing(received=0), bytearray(), (0, 0.0, 0)
         heard = advanced = time.monotonic()
+        restarts = 0
         while not (standing.result and len(result) >= standing.size):
             line, before = self._line_by(heard + patience), standing
             poll = Poll(
@@ -103,8 +105,6 @@ class RemoteFarm(FitProxy):
             try:
                 standing = line.exchange(poll)
             except GrpcBridgeClosed:
-                # A farm that comes back may be starting the job again.
-                furthest = (0, 0.0, 0)
                 if time.monotonic() > advanced + STALLED_AFTER_PATIENCES * patience:
                     raise FarmLostError("its link keeps breaking") from None
                 continue
@@ -117,6 +117,10 @@ class RemoteFarm(FitProxy):
                 result += standing.piece
             if (reached := (standing.received, round(standing.progress, 4), len(result))) > furthest:
                 furthest, advanced = reached, heard
+            elif reached < furthest:
+                furthest, restarts = reached, restarts + 1
+                if restarts > MOST_RESTARTS:
+                    raise FarmLostError("it keeps starting its work again")
             elif heard > advanced + STALLED_AFTER_PATIENCES * patience:
                 raise FarmLostError(f"it has made no progress for {duration(heard - advanced)}")
             if standing.progress < 1 or before.progress:

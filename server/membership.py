@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from flwr.common import FitRes, ReconnectIns
 
-from ..common.classes import class_numbers
+from ..common.classes import class_numbers, unknown_classes
 from ..common.console import counted, duration, say
 from ..common.errors import UserError
 from ..common.messages import Census, Dismiss, Holdings
@@ -67,6 +67,8 @@ class Membership:
             else:
                 verb = "is back" if farm in members else "joined"
                 say(f"{farm} {verb} with {counted(holdings.examples, 'photo')} of {', '.join(holdings.classes)}.")
+                if self._state.classes and (unknown := unknown_classes(holdings.classes, self._state.classes)):
+                    say(f"The run's classes are fixed by now, so it leaves out {farm}'s {', '.join(unknown)}.")
                 member = members.setdefault(farm, Member(holdings=holdings))
                 member.holdings, member.away = holdings, False
 

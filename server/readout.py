@@ -13,6 +13,7 @@ from .run import Run
 
 # Keeps a feature that hardly varies from being blown up.
 VARIANCE_FLOOR = 1e-5
+CAUTION = 8
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,16 @@ class Problem:
     rows: Rows
     version: str
 
-    def solve(self, tolerance: float, start: Solution | None = None, *, magnitudes: bool = True) -> Solution:
+    def solve(self, tolerance: float, start: Solution | None = None, *, for_rounds: bool = False) -> Solution:
+        """The rounds do best from a cautious fit, which has no magnitudes and has not yet learnt any wrong labels."""
         model = self.run.model(self.version)
-        terms = len(model.weights["readout.mean"]) * (2 if magnitudes else 1)
+        terms = len(model.weights["readout.mean"]) * (1 if for_rounds else 2)
         with progress("Solving") as report:
             return solve_ridge(
                 lambda directions: self._product(directions, gradient=False),
                 lambda weights: self._product(weights, gradient=True),
                 start or from_scratch(len(model.card.classes), terms),
-                self.run.plan.penalty,
+                self.run.plan.penalty * (CAUTION if for_rounds else 1),
                 tolerance,
                 report,
             )

@@ -2,13 +2,14 @@
 
 import math
 import time
+from functools import partial
 from statistics import median
 
 import numpy as np
 from flwr.common import FitRes
 
 from ..common.arrays import round_with_carry
-from ..common.classes import class_numbers
+from ..common.classes import unknown_classes
 from ..common.console import Report, progress, say
 from ..common.errors import BadMessageError, reason
 from ..common.messages import Train, Update
@@ -23,6 +24,7 @@ from .run import Run
 SHORTEST_PATIENCE = 60
 # What the server sends is rounded this much finer than what it receives, since farms download faster than they upload.
 FINER = 4
+FULL_RATE_EXAMPLES = 1000
 WRECKED_BELOW = 0.7
 FARMS_SHOWN = 12
 
@@ -31,21 +33,26 @@ def rounds(run: Run) -> None:
     plan, state = run.plan, run.state
     strategy = STRATEGIES[plan.strategy]()
     first = len(state.rounds)
-    with progress("Rounds") as report:
+    with progress("Rounds") as show:
+
+        def report(part_of_round: float) -> None:
+            show((len(state.rounds) - first + part_of_round) / (plan.rounds - first))
+
         while not (ending := reason_to_stop(plan, state.rounds)):
-            run.membership.persevere(
-                lambda farms: _one_round(
-                    run,
-                    strategy,
-                    farms,
-                    lambda part: report((len(state.rounds) - first + part) / (plan.rounds - first)),
-                )
-            )
+            run.membership.persevere(lambda farms: _one_round(run, strategy, farms, report))
             run.save()
             say(*_described(state.rounds[-1], plan))
     state.carry = {}
     if len(state.rounds) < plan.rounds:
         say(f"Stopping early: {ending}.")
+
+
+def learning_rate(plan: Plan, server_round: int, examples: int) -> float:
+    if plan.schedule == "step":
+        return plan.learning_rate * (0.5 if server_round == 1 else 0.5 ** ((server_round - 1) // 6))
+    # More examples mean more steps, and at the full rate those memorise wrong labels.
+    peak = plan.learning_rate * min(1, math.sqrt(FULL_RATE_EXAMPLES / examples))
+    return peak * (1 + math.cos(math.pi * (server_round - 1) / plan.rounds)) / 2
 
 
 def reason_to_stop(plan: Plan, done: list[Round]) -> str | None:
@@ -79,20 +86,19 @@ def _one_round(run: Run, strategy: FedAvgStrategy, farms: list[str], report: Rep
         if not 0 <= reply.num_examples <= holdings.examples:
             raise BadMessageError(f"it claims {reply.num_examples} training examples of {holdings.examples}")
         named = list(per_class_f1(reply))
-        if not set(named) <= set(model.card.classes) or -1 in class_numbers(named, holdings.classes):
+        if not set(named) <= set(model.card.classes) or unknown_classes(named, holdings.classes):
             raise BadMessageError("it reports F1 for a class that it does not hold")
         return reply
 
-    train = Train(plan=plan, model=state.model, round=number)
+    rate = learning_rate(plan, number, sum(member.holdings.examples for member in state.members.values()))
+    train = Train(plan=plan, model=state.model, round=number, learning_rate=rate)
     trained = run.federation.collect(train, sample, checked, need=need, patience=patience, report=report)
     results = {farm: reply for farm, reply in trained.value.items() if reply.num_examples}
     strategy.memory = dict(state.strategy_memory)
     weighing = strategy.weigh(number, results)
 
-    asks = {
-        farm: Update(plan=plan, model=state.model, round=number, weight=weight, last_kept=state.members[farm].last_kept)
-        for farm, weight in weighing.weights.items()
-    }
+    update = partial(Update, plan=plan, model=state.model, round=number, learning_rate=rate)
+    asks = {farm: update(weight=w, last_kept=state.members[farm].last_kept) for farm, w in weighing.weights.items()}
     shapes = {name: model.weights[name].shape for name in trained_names(model, plan.layers)}
     updates = run.federation.sum(asks, shapes, need=need - (len(trained.farms) - len(asks)), patience=patience)
     # A farm lost after the weighing leaves a gap, which the others fill in proportion.
@@ -101,10 +107,10 @@ def _one_round(run: Run, strategy: FedAvgStrategy, farms: list[str], report: Rep
     sent, carry = round_with_carry(change, state.carry, plan.rounding / FINER)
     candidate = run.patched(state.model, {}, add=sent)
 
-    scores, _ = run.score(
-        candidate, [farm for farm in farms if not state.members[farm].away], hasty=True, patience=patience
-    )
-    kept = not is_wrecked(state.scores, scores)
+    here = [farm for farm in farms if not state.members[farm].away]
+    scores, _ = run.score(candidate, here, hasty=True, patience=patience)
+    variances = (values for name, values in run.model(candidate).weights.items() if name.endswith(".running_var"))
+    kept = all(values.min() > -1e-6 for values in variances) and not is_wrecked(state.scores, scores)
     if kept:
         state.model, state.carry, state.scores = candidate, carry, scores
         state.strategy_memory = strategy.memory

@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 from pydantic import BaseModel
 
 from ..common.credentials import server_home
-from ..common.files import write_whole
+from ..common.files import is_locked, write_whole
 from .invitations import invited_farms
 
 
@@ -42,10 +42,7 @@ def publishing() -> Iterator[Callable[[Status], None]]:
 def running_servers() -> list[Status]:
     found = []
     for path in sorted((server_home() / "running").glob("*.json")):
-        try:
-            with FileLock(path.with_suffix(".lock"), timeout=0):
-                path.unlink(missing_ok=True)
-        except Timeout:
+        if is_locked(path.with_suffix(".lock")):
             with suppress(FileNotFoundError):
                 found.append(Status.model_validate_json(path.read_bytes()))
     return found

@@ -14,7 +14,7 @@ def write_summary(run: Run) -> None:
     scores = state.test_scores or state.scores
     summary = {
         "format_version": FORMAT_VERSION,
-        "classes": run.model().card.classes,
+        "classes": state.classes,
         "scored_on": "test" if state.test_scores else "held-out",
         **(scores.model_dump() if scores else {}),
         "held_out": state.scores and state.scores.model_dump(),

@@ -20,7 +20,7 @@ from ..common.errors import UserError
 from ..common.files import refuse_writing_inside
 from ..common.photos.catalogue import read_photos
 from ..common.photos.copies import picture_lots
-from ..server.checkpoint import DEFAULT_RUNS
+from ..server.checkpoint import next_run_folder
 from .leaves import DISEASES, draw_farms, draw_folder
 from .partition import dirichlet_partition
 
@@ -33,12 +33,16 @@ DIAGNOSED = 6
 @contextmanager
 def demo(data: Path | None, out: Path | None) -> Iterator[tuple[Path, list[Path]]]:
     """Gives the finished run, and a few photos that no farm had."""
+    out = out or next_run_folder()
+    if out.exists() and any(out.iterdir()):
+        raise UserError(f"{out} is not empty, and the demo starts afresh each time. Choose another --out.")
     if data:
-        refuse_writing_inside(data, out or DEFAULT_RUNS)
+        refuse_writing_inside(data, out)
     with tempfile.TemporaryDirectory(prefix="farmfed-demo-") as name:
         scratch = Path(name)
         farms, unseen = _share_out(data, scratch) if data else _draw(scratch)
-        yield _federate(farms, scratch, out), unseen
+        _federate(farms, scratch, out)
+        yield out, unseen
 
 
 def _draw(scratch: Path) -> tuple[dict[str, Path], list[Path]]:
@@ -50,7 +54,7 @@ def _draw(scratch: Path) -> tuple[dict[str, Path], list[Path]]:
 def _share_out(data: Path, scratch: Path) -> tuple[dict[str, Path], list[Path]]:
     photos = read_photos(data, None)
     lots = picture_lots(photos)
-    # Farms hold out the lowest lots, so the sample is drawn by content instead, which is the photos' order.
+    # The photos are ordered by their hashes, so any stretch of them is a random sample.
     last_of_class = {class_key(photo.label): row for row, photo in enumerate(photos)}
     unseen = list(last_of_class.values())[: min(DIAGNOSED, max(1, len(photos) // 10))]
     rows = np.flatnonzero(~np.isin(lots, lots[unseen]))
@@ -65,7 +69,7 @@ def _share_out(data: Path, scratch: Path) -> tuple[dict[str, Path], list[Path]]:
     return {farm: scratch / farm for farm in partition}, [photos[row].path for row in unseen]
 
 
-def _federate(farms: dict[str, Path], scratch: Path, out: Path | None) -> Path:
+def _federate(farms: dict[str, Path], scratch: Path, out: Path) -> None:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     with ExitStack() as running:
@@ -81,8 +85,8 @@ def _federate(farms: dict[str, Path], scratch: Path, out: Path | None) -> Path:
             running.callback(process.kill)
             return process
 
-        options = ["--farms", FARMS, "--rounds", ROUNDS, "--listen", address, *(["--out", out] if out else [])]
-        server = start("server", *options, stdout=subprocess.PIPE)
+        options = ["--farms", FARMS, "--rounds", ROUNDS, "--listen", address, "--out", out]
+        server = start("server", *options, stdout=subprocess.DEVNULL)
         clients = {}
         for farm, folder in farms.items():
             log = running.enter_context((scratch / f"{farm}.log").open("wb"))
@@ -95,4 +99,3 @@ def _federate(farms: dict[str, Path], scratch: Path, out: Path | None) -> Path:
             time.sleep(0.2)
         if server.returncode:
             raise UserError("The demo's server stopped, for the reason above.")
-        return Path(os.fsdecode(server.communicate()[0].strip()))

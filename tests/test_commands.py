@@ -63,6 +63,8 @@ def test_the_demo(machine):
         ("farm-client --data junk --server localhost:1 --invite abc", "mistyped"),
         ("farm-client --data junk --sever localhost:1", "did you mean --server?"),
         ("farmfed simulate --data split", "such as split/train"),
+        ("farmfed simulate --data crops", "such as crops/beans"),
+        ("farmfed simulate --data wrapper", "such as wrapper/photos"),
         ("farmfed simulate --data junk --round 3", "did you mean --rounds?"),
         ("farmfed simulate --data junk --alpha 0", "not a positive number"),
         ("farmfed predict empty flat", "There is no model at"),
@@ -80,9 +82,10 @@ def test_mistakes_are_explained(machine, command, message):
     account = machine()
     (account.folder / "empty").mkdir()
     (account.folder / "plan.toml").write_text("ronds = 3\nfarms = 0\n")
-    for file in ("flat/a.jpg", "junk/rust/a.jpg", "split/train/rust/a.jpg", "split/test/rust/a.jpg"):
-        (account.folder / file).parent.mkdir(parents=True)
-        (account.folder / file).write_text("no photo")
+    folders = "flat junk/rust split/train/a split/test/a crops/beans/healthy crops/maize/a"
+    for folder in [*folders.split(), "wrapper/photos/a", "wrapper/photos/b"]:
+        (account.folder / folder).mkdir(parents=True)
+        (account.folder / folder / "a.jpg").write_text("no photo")
     account.start(*command.split()).fails(message)
 
 

@@ -10,6 +10,7 @@ import time
 from processes import QUICK, SMALL, free_address, until
 from relay import Relay
 
+from farmfed.server.checkpoint import RunFolder
 from farmfed.simulation.leaves import draw_folder
 
 
@@ -37,19 +38,25 @@ def test_a_server_killed_at_twenty_moments_ends_with_the_same_model(machine, far
     coop, address, rng = machine(), free_address(), random.Random(0)
     server = coop.server(address, *SMALL)
     clients = [coop.local_farm(name, data, address) for name, data in farms.items()]
-    state = coop.folder / "run" / "state"
+    run, seen = RunFolder(coop.folder / "run"), None
 
-    def written():
-        return {path.name for folder in ("models", "sums") for path in state.glob(f"{folder}/[!.]*")}
+    def stage():
+        state = run.load()
+        return len(state.stages_done) + len(state.rounds) if state else 0
 
-    # Each life ends at a random moment after it has got somewhere, so that the kills spread over the whole run.
-    for life in range(20):
-        before = written()
-        until(lambda before=before: written() - before, lambda server=server: server.log)
-        time.sleep(rng.uniform(0, 0.03))
-        assert not (coop.folder / "run" / "summary.json").exists(), f"the run ended after {life} kills"
+    # Four kills in the first solve, two in each round and six in the last solve, each once the farms are back at work.
+    for life, place in enumerate([1] * 4 + sorted([2, 3, 4, 5, 6] * 2) + [8] * 6):
+        until(lambda place=place: stage() >= place, lambda server=server: server.log)
+        if place in (1, 8):
+            goal = len(list(run.sums.glob("[!.]*"))) + rng.randint(1, 2)
+            until(lambda goal=goal, place=place: len(list(run.sums.glob("[!.]*"))) >= goal or stage() > place)
+        else:
+            until(lambda seen=seen: all(c.log.count("Connected") > n for c, n in zip(clients, seen, strict=True)))
+        time.sleep(rng.uniform(0, 0.01 if place in (1, 8) else 0.8))
+        assert not run.has_results(), f"the run ended after {life} kills"
         server.send_signal(signal.SIGINT if life % 5 == 4 else signal.SIGKILL)
         server.wait(30)
+        seen = [client.log.count("Connected") for client in clients]
         server = coop.server(address, *SMALL)
     server.succeeds()
     assert coop.model() == (simulated / "model.safetensors").read_bytes()
@@ -84,7 +91,8 @@ def test_farms_come_and_go(machine, farms, tmp_path):
     late = coop.local_farm("late", tmp_path / "late", address)
     server.says("Round 1 of 10:")
     clients["farm-2"].end()
-    server.succeeds().says("Leaving out farm-2: it is out of reach").says("Still without the model: farm-2")
+    server.succeeds().says("leaves out late's unheard of")
+    server.says("Leaving out farm-2: it is out of reach").says("Still without the model: farm-2")
     late.succeeds().says("Leaving out 2 photos of classes that this run lacks: unheard of")
     assert list(summary_of(coop)["rounds"][-1]["weights"]) == ["farm-1", "farm-3", "late"]
 

@@ -58,6 +58,7 @@ def with_f1(text):
 
 FAULTS = [
     ("update", arrays_changed(lambda a: {name: x * np.nan for name, x in a.items()}), "not finite"),
+    ("update", arrays_changed(lambda a: {name: x + 1e30 for name, x in a.items()}), "values beyond"),
     ("update", arrays_changed(lambda a: {name: x[:1] for name, x in a.items()}), "has the shape"),
     ("update", arrays_changed(lambda a: {name: x.astype(np.float16) for name, x in a.items()}), "has the type"),
     ("update", arrays_changed(lambda a: {"x": np.zeros(10**7)}), "exceed"),
@@ -86,14 +87,15 @@ def test_a_bad_reply_is_left_out_of_its_round_with_the_reason(federate, monkeypa
     assert summary["accuracy"] > 0.8
 
 
-def test_a_round_that_wrecks_the_model_is_undone(federate, capsys):
-    wreck = arrays_changed(lambda arrays: {name: x - 5 for name, x in arrays.items()})
+@pytest.mark.parametrize(("shift", "held_out"), [(5, 0.3), (-5, 0.001)], ids=["by its score", "with no score"])
+def test_a_round_that_wrecks_the_model_is_undone(federate, capsys, shift, held_out):
+    wreck = arrays_changed(lambda arrays: {name: x + shift for name, x in arrays.items()})
     model, summary = federate(
-        "run", lambda ask, reply: wreck(reply) if ask["kind"] == "update" else reply, rounds=2, held_out=0.3
+        "run", lambda ask, reply: wreck(reply) if ask["kind"] == "update" else reply, rounds=2, held_out=held_out
     )
     assert [one["kept"] for one in summary["rounds"]] == [False, False]
     assert "goes back to the last good one" in capsys.readouterr().err
-    assert model.features_key == federate("quick", recipe="quick")[0].features_key
+    assert model.features_key == federate("no rounds", rounds=0)[0].features_key
 
 
 def vanishing_after(products):

@@ -10,7 +10,7 @@ from farmfed.common.metrics import best_temperature, calibration_losses, confusi
 from farmfed.common.plan import Plan
 from farmfed.server.checkpoint import Round
 from farmfed.server.ridge import from_scratch, solve_ridge
-from farmfed.server.rounds import reason_to_stop
+from farmfed.server.rounds import learning_rate, reason_to_stop
 from farmfed.simulation.partition import dirichlet_partition
 
 seeds = st.integers(0, 2**32 - 1)
@@ -90,6 +90,13 @@ def test_a_low_alpha_makes_farms_unlike():
         return np.mean([np.unique(labels[r], return_counts=True)[1].max() / len(r) for r in partition.values()])
 
     assert commonest_share(100) < 0.3 < 0.5 < commonest_share(0.1)
+
+
+def test_the_schedules():
+    paper = [learning_rate(Plan(recipe="paper"), number, 10**5) for number in (1, 2, 6, 7, 13)]
+    assert paper == [0.0005, 0.001, 0.001, 0.0005, 0.00025]
+    cosine = [learning_rate(Plan(learning_rate=1), *case) for case in ((1, 100), (4, 100), (1, 4000))]
+    assert cosine == pytest.approx([1, 0.5, 0.5])
 
 
 @pytest.mark.parametrize(

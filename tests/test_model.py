@@ -5,6 +5,7 @@ import timm
 import torch
 
 from farmfed.common.errors import UserError
+from farmfed.common.model import frozen
 from farmfed.common.model.anatomy import ANATOMIES
 from farmfed.common.model.file import Architecture, Card, Model, Preprocessing
 from farmfed.common.model.hybrid import Hybrid, network_of
@@ -54,6 +55,15 @@ def test_the_frozen_pass_agrees_with_pytorch(backbone):
     assert features.shape == (3, *model.weights["readout.mean"].shape)
     with torch.no_grad():
         np.testing.assert_allclose(model.logits(features), network_of(model)(torch.tensor(PIXELS)), atol=0.01)
+
+
+def test_the_pass_that_cuda_takes_agrees_with_onnx_runtime(monkeypatch):
+    model = stirred(starting_model())
+    expected = frozen.Frozen(model).run("trunk", PIXELS)
+    monkeypatch.setattr(frozen, "_onnx_pass", lambda module, _: frozen.torch_pass(module, torch.device("cpu")))
+    for found, wanted in zip(frozen.Frozen(model).run("trunk", PIXELS), expected, strict=True):
+        assert found.dtype == wanted.dtype
+        np.testing.assert_allclose(found, wanted, atol=0.01, rtol=0.01)
 
 
 def test_every_block_learns_and_the_speed_ups_leave_gradients_alone():

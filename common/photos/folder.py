@@ -33,14 +33,25 @@ def labelled_files(folder: Path) -> list[tuple[Path, str]]:
         holding = f"has {counted(len(loose), 'file')} but no class folders with photos" if loose else "has no photos"
         raise UserError(f"{folder} {holding}. {ADVICE}")
     classes = distinct_classes({label for _, label in files})
-    if splits := [name for name in classes if class_key(name) in SPLIT_NAMES]:
-        chosen = next((name for name in splits if class_key(name).startswith("train")), splits[0])
-        raise UserError(f"{folder} is split into {' and '.join(splits)}. Give one part, such as {folder / chosen}.")
+    if inner := _wrapped_data(folder, [path.relative_to(folder).parts for path, _ in files]):
+        raise UserError(f"The folders in {folder} do not look like diseases. Give one of them, such as {inner}.")
     if len(classes) > MAX_CLASSES:
         raise UserError(f"{folder} has {len(classes):,} class folders, and the limit is {MAX_CLASSES}. {ADVICE}")
     if loose:
         say(f"Skipping {counted(len(loose), 'file')} outside the class folders, such as {loose[0]}.")
     return files
+
+
+def _wrapped_data(folder: Path, places: list[tuple[str, ...]]) -> Path | None:
+    """A folder that holds classes itself, and would be mistaken for one: a split, a crop or a mere wrapper."""
+    tops = sorted({place[0] for place in places})
+    if splits := [top for top in tops if class_key(top) in SPLIT_NAMES]:
+        return folder / next((top for top in splits if class_key(top).startswith("train")), splits[0])
+    inner = sorted({place[:2] for place in places if len(place) > 2})
+    if crops := [top for top, name in inner if class_key(name) == "healthy" != class_key(top)]:
+        return folder / crops[0]
+    is_wrapper = len(tops) == 1 and len(inner) > 1 and all(len(place) > 2 for place in places)
+    return folder / tops[0] if is_wrapper else None
 
 
 def _is_visible(name: str) -> bool:
