@@ -20,6 +20,7 @@ LONGEST_WAIT = 7 * 86400
 SECONDS_BETWEEN_LOOKS = 0.2
 SECONDS_FOR_CENSUS = 30
 SECONDS_BEFORE_RETRY = 10
+SECONDS_TO_SETTLE = 45
 
 
 class Membership:
@@ -36,7 +37,7 @@ class Membership:
 
     def assemble(self) -> list[str]:
         """The farms that a run starts with."""
-        return self._gather(self._state.plan.farms if self._roster.more_may_come else 1, starting=True)
+        return self._gather(self._state.plan.farms if self._roster.more_may_come else 1)
 
     def persevere(self, step: Callable[[list[str]], Result]) -> Result:
         """Run `step` on the farms that are here. If it loses too many, run it again without them."""
@@ -75,26 +76,40 @@ class Membership:
     def say_goodbye(self, farm: str) -> None:
         self._roster.proxy(farm).reconnect(ReconnectIns(seconds=None), None, None)
 
-    def _gather(self, need: int, *, rather_not: Collection[str] = (), starting: bool = False) -> list[str]:
-        members, deadline, announced = self._state.members, time.monotonic() + LONGEST_WAIT, None
-        while True:
-            self.admit_arrivals()
-            if starting:
-                for farm in members.keys() - self._roster.present():
-                    say(f"{farm} left before the run started.")
-                    del members[farm]
-            here = sorted(farm for farm, member in members.items() if not member.away)
-            for farms in ([farm for farm in here if farm not in rather_not], here):
-                if len(farms) >= need:
-                    return farms
+    def _gather(self, need: int, *, rather_not: Collection[str] = ()) -> list[str]:
+        self.admit_arrivals()
+        if len(self._here()) < need:
+            self._wait_for(need)
+            # Farms that lost their links together come back seconds apart, and none should miss the step for that.
+            settled = time.monotonic() + min(SECONDS_TO_SETTLE, self._state.plan.patience)
+            while len(self._here()) < len(self._state.members) and time.monotonic() < settled:
+                self._look_again()
+            return self._here()
+        others = [farm for farm in self._here() if farm not in rather_not]
+        return others if len(others) >= need else self._here()
+
+    def _wait_for(self, need: int) -> None:
+        deadline, announced = time.monotonic() + LONGEST_WAIT, None
+        while (here := len(self._here())) < need:
             if not self._roster.more_may_come:
-                raise UserError(f"The run needs {counted(need, 'farm')}, and {len(here)} can take part.")
+                raise UserError(f"The run needs {counted(need, 'farm')}, and {here} can take part.")
             if time.monotonic() > deadline:
                 raise UserError(f"Too few farms came in {duration(LONGEST_WAIT)}. The same command resumes the run.")
-            if announced != len(here):
-                announced = len(here)
-                say(f"Waiting for farms: {len(here)} of {need} are here.")
-            time.sleep(SECONDS_BETWEEN_LOOKS)
+            if announced != here:
+                announced = here
+                say(f"Waiting for farms: {here} of {need} are here.")
+            self._look_again()
+
+    def _look_again(self) -> None:
+        time.sleep(SECONDS_BETWEEN_LOOKS)
+        self.admit_arrivals()
+        if not self._state.stages_done:
+            for farm in self._state.members.keys() - self._roster.present():
+                say(f"{farm} left before the run started.")
+                del self._state.members[farm]
+
+    def _here(self) -> list[str]:
+        return sorted(farm for farm, member in self._state.members.items() if not member.away)
 
     def _objection(self, holdings: Holdings) -> str | None:
         plan = self._state.plan
