@@ -73,25 +73,28 @@ def play(number: int, address: str, lineage: Lineage, folder: Path) -> bool:
 
 
 def main() -> None:
-    parser(__doc__).parse_args()
-    for farms, rounding in ((100, 2), (30, 0)):
-        with bench() as here:
-            address, os.environ["FARMFED_HOME"] = free_address(), str(here.folder / "home")
-            plan = ["--farms", farms, "--rounds", 2, "--layers", "all", "--rounding", rounding]
-            server = here.start("farm-server", "--listen", address, "--out", "run", *plan)
-            server.await_line("Listening")
-            lineage = Lineage(here.folder / "run" / "state" / "models")
-            with ThreadPoolExecutor(farms) as pool:
-                played = [pool.submit(play, n, address, lineage, here.folder / f"farm-{n}") for n in range(farms)]
-                server.finish()
-            show(
-                farms=farms,
-                rounding=rounding,
-                weighed_in_last_round=len(summary(here.folder / "run")["rounds"][-1]["weights"]),
-                got_the_model=sum(farm.result() for farm in played),
-                server_gigabytes=server.peak_gigabytes,
-                seconds=server.seconds,
-            )
+    options = parser(__doc__)
+    options.add_argument("--farms", type=int, default=100)
+    options.add_argument("--rounding", default=2, help="0 sends every weight as float32")
+    arguments = options.parse_args()
+    farms, rounding = arguments.farms, arguments.rounding
+    with bench() as here:
+        address, os.environ["FARMFED_HOME"] = free_address(), str(here.folder / "home")
+        plan = ["--farms", farms, "--rounds", 2, "--layers", "all", "--rounding", rounding]
+        server = here.start("farm-server", "--listen", address, "--out", "run", *plan)
+        server.await_line("Listening")
+        lineage = Lineage(here.folder / "run" / "state" / "models")
+        with ThreadPoolExecutor(farms) as pool:
+            played = [pool.submit(play, n, address, lineage, here.folder / f"farm-{n}") for n in range(farms)]
+            server.finish()
+        show(
+            farms=farms,
+            rounding=rounding,
+            weighed_in_last_round=len(summary(here.folder / "run")["rounds"][-1]["weights"]),
+            got_the_model=sum(farm.result() for farm in played),
+            server_gigabytes=server.peak_gigabytes,
+            seconds=server.seconds,
+        )
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def add_plan_options(parser: argparse.ArgumentParser, **defaults: object) -> Non
         choices = [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
         default = defaults.get(key, field.default)
         shown = "" if default is None or default == () else f" (default: {str(default).lower()})"
-        settings: dict[str, Any] = {"metavar": "|".join(choices) or "N", "type": str.lower if choices else str}
+        settings: dict[str, Any] = {"metavar": "|".join(choices) or "N"}
         if field.annotation is bool:
             settings["metavar"] = "true|false"
         elif key == "weights":

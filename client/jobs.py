@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,6 +38,8 @@ class Jobs:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._job: _Job | None = None
+        # One thread for all jobs: the allocator keeps what each thread has freed, and training frees a lot.
+        self._worker = ThreadPoolExecutor(1)
 
     def report(self, fraction: float) -> None:
         """Called by the running job."""
@@ -54,7 +57,7 @@ class Jobs:
                 return Standing(received=received)
             self.stop()
             self._job = _Job(poll.job)
-            threading.Thread(target=_run, args=(self._job, farm, content), daemon=True).start()
+            self._worker.submit(_run, self._job, farm, content)
         job = self._job
         if not job.done.wait(POLL_SECONDS):
             return Standing(received=poll.size, progress=job.progress)

@@ -10,13 +10,14 @@ from torch.nn import functional
 from ..common.arrays import Arrays
 from ..common.console import Report
 from ..common.model.hybrid import best_device
-from ..common.model.speed import prepared_for_training, reduced_precision
+from ..common.model.speed import has_bfloat16, prepared_for_training
 from ..common.plan import Plan
 from .task import Split
 
 WEIGHT_DECAY = 0.01
 GRADIENT_NORM = 1.0
 WARM_UP_STEPS = 3
+FLOAT32_AT_ONCE = 8
 # The read-out's weights are tiny, and Adam's steps are of one size whatever the weight.
 READOUT_PACE = 1 / 60
 
@@ -42,6 +43,9 @@ class NetworkLearner:
         self._inputs = inputs
         self._trained = trained
         self._plan = plan
+        self._bfloat16 = plan.layers == "upper" and has_bfloat16(self._device)
+        # In float32 a whole batch would take a farm past 2 GB, and halves are no slower.
+        self._at_once = FLOAT32_AT_ONCE if plan.layers == "upper" and not self._bfloat16 else plan.batch_size
 
     def train(self, split: Split, learning_rate: float, rng: np.random.Generator, report: Report) -> Arrays:
         plan, network = self._plan, self._network.train()
@@ -52,7 +56,7 @@ class NetworkLearner:
         groups = [{"params": list(layers.values()), "pace": 1}, {"params": readout, "pace": READOUT_PACE}]
         optimiser = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
         labels = torch.tensor(split.labels, device=self._device)
-        steps = [rows for _ in range(plan.epochs) for rows in self._batches(rng.permutation(split.training))]
+        steps = [rows for _ in range(plan.epochs) for rows in _evenly(rng.permutation(split.training), plan.batch_size)]
 
         with torch.random.fork_rng():
             torch.manual_seed(rng.integers(2**63))
@@ -61,10 +65,11 @@ class NetworkLearner:
                 warm_up = min(1, (step + 1) / WARM_UP_STEPS) if plan.schedule == "cosine" else 1
                 for group in optimiser.param_groups:
                     group["lr"] = learning_rate * warm_up * group["pace"]
-                logits = self._logits(rows, rng)
-                counts = labels[split.training].bincount(minlength=logits.shape[1]).float()
                 optimiser.zero_grad()
-                balanced_loss(plan.balance, logits, labels[rows], counts).backward()
+                for part in _evenly(rows, self._at_once):
+                    logits = self._logits(part, rng)
+                    counts = labels[split.training].bincount(minlength=logits.shape[1]).float()
+                    (balanced_loss(plan.balance, logits, labels[part], counts) * (len(part) / len(rows))).backward()
                 nn.utils.clip_grad_norm_(layers.values(), GRADIENT_NORM, foreach=True)
                 optimiser.step()
                 report((step + 1) / len(steps))
@@ -74,13 +79,14 @@ class NetworkLearner:
     def logits(self, rows: np.ndarray) -> np.ndarray:
         self._network.eval()
         with torch.no_grad():
-            return torch.cat([self._logits(batch, None) for batch in self._batches(rows)]).cpu().numpy()
+            return torch.cat([self._logits(batch, None) for batch in _evenly(rows, self._at_once)]).cpu().numpy()
 
     def _logits(self, rows: np.ndarray, rng: np.random.Generator | None) -> Tensor:
         batch = [torch.from_numpy(array).to(self._device) for array in self._inputs(rows, rng)]
-        with reduced_precision(self._device, wanted=self._plan.layers == "upper"):
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bfloat16):
             return self._forward(*batch).float()
 
-    def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Of even size, since a last batch of one photo would upset batch norm."""
-        return np.array_split(rows, -(-len(rows) // self._plan.batch_size)) if len(rows) else []
+
+def _evenly(rows: np.ndarray, most: int) -> list[np.ndarray]:
+    """Batches of nearly one size, since a last batch of one photo would upset batch norm."""
+    return np.array_split(rows, -(-len(rows) // most)) if len(rows) else []

@@ -96,7 +96,10 @@ class Plan(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _fill_from_recipe(cls, keys: object) -> object:
-        return RECIPES.get(str(keys.get("recipe")), {}) | keys if isinstance(keys, dict) else keys
+        if not isinstance(keys, dict):
+            return keys
+        lowered = {key: value.lower() for key, value in keys.items() if isinstance(value, str) and key != "weights"}
+        return RECIPES.get(lowered.get("recipe", ""), {}) | keys | lowered
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

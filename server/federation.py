@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Generic, TypeVar
 
 import numpy as np
 import safetensors.numpy
-from flwr.common import FitIns, FitRes, Scalar, ndarrays_to_parameters, parameters_to_ndarrays, serde
+from flwr.common import FitIns, FitRes, Parameters, Scalar, ndarrays_to_parameters, parameters_to_ndarrays, serde
 
 from ..common.arrays import Arrays, Shapes, pack, require_shapes, size_limit, unpack
 from ..common.console import Report, say, unreported
@@ -178,8 +178,12 @@ class Federation:
     def _call(self, farm: str, instructions: FitIns, patience: float) -> FitRes:
         reply = self._roster.proxy(farm).fit(instructions, patience, None)
         if member := self._state.members.get(farm):
-            member.bytes_down += serde.fit_ins_to_proto(instructions).ByteSize()
-            member.bytes_up += serde.fit_res_to_proto(reply).ByteSize()
+            # Tensors are measured apart, since serialising them for each farm would copy the model for each.
+            nothing = Parameters([], instructions.parameters.tensor_type)
+            member.bytes_down += serde.fit_ins_to_proto(replace(instructions, parameters=nothing)).ByteSize()
+            member.bytes_down += sum(map(len, instructions.parameters.tensors))
+            member.bytes_up += serde.fit_res_to_proto(replace(reply, parameters=nothing)).ByteSize()
+            member.bytes_up += sum(map(len, reply.parameters.tensors))
         return reply
 
 

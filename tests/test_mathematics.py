@@ -93,7 +93,7 @@ def test_a_low_alpha_makes_farms_unlike():
 
 
 def test_the_schedules():
-    paper = [learning_rate(Plan(recipe="paper"), number, 10**5) for number in (1, 2, 6, 7, 13)]
+    paper = [learning_rate(Plan(recipe="Paper"), number, 10**5) for number in (1, 2, 6, 7, 13)]
     assert paper == [0.0005, 0.001, 0.001, 0.0005, 0.00025]
     cosine = [learning_rate(Plan(learning_rate=1), *case) for case in ((1, 100), (4, 100), (1, 4000))]
     assert cosine == pytest.approx([1, 0.5, 0.5])

@@ -20,13 +20,11 @@ def prepared_for_training(network: nn.Module, device: torch.device) -> nn.Module
     return network.to(device, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
 
 
-def reduced_precision(device: torch.device, *, wanted: bool) -> torch.autocast:
-    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and native)
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
 
 
 def _squeeze_excite(block: Any, x: Tensor) -> Tensor:  # noqa: ANN401
