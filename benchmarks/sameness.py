@@ -15,7 +15,7 @@ def probabilities(here: Bench, run: Path, photos: Path) -> np.ndarray:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--crop", default="beans")
-    arguments = options.parse_args()
+    arguments, plan_options = options.parse_known_args()
     crop = arguments.data / arguments.crop
 
     with bench() as here:
@@ -33,9 +33,9 @@ def main() -> None:
             )
 
     with bench() as here:
-        simulation, run = here.simulate(crop, "--farms", 3, home="simulation")
+        simulation, run = here.simulate(crop, "--farms", 3, *plan_options, home="simulation")
         address, folders = free_address(), here.farm_folders(crop / "train", run)
-        server = here.start("farm-server", "--listen", address, "--out", "real")
+        server = here.start("farm-server", "--listen", address, "--out", "real", *plan_options)
         clients = [here.start("farm-client", "--data", d, "--server", address, "--name", n) for n, d in folders.items()]
         for command in (server, *clients):
             command.finish()

@@ -16,7 +16,7 @@ from .errors import UserError
 
 PROTOCOL = 1
 DEFAULT_PORT = 8080
-SMALLEST_PIECE, LARGEST_PIECE = 16 * 2**10, 2 * 2**20
+SMALLEST_PIECE, LARGEST_PIECE = 16 * 2**10, 2**20
 LARGEST_JOB = 256 * 2**20
 
 GRPC_OPTIONS = [
@@ -66,7 +66,7 @@ class Standing(BaseModel):
     piece: bytes = b""
 
 
-def name_of(content: bytes | bytearray) -> str:
+def name_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 

@@ -1,6 +1,8 @@
 """Spreading work that releases the interpreter over the cores."""
 
+import ctypes
 import os
+import platform
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +13,7 @@ Result = TypeVar("Result")
 
 # Each worker may hold a full-size photo, so their number bounds memory.
 WORKERS = min(os.cpu_count() or 1, 8)
+M_ARENA_MAX = -8
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -27,3 +30,9 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterat
 
 def batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and each keeps the model-sized blocks that it has freed."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import grpc
 from flwr.common import DisconnectRes, FitIns, FitRes, GetPropertiesIns, Parameters, ReconnectIns, Scalar, serde
@@ -86,20 +88,27 @@ class RemoteFarm(FitProxy):
         self._report = report
 
     def fit(self, ins: FitIns, timeout: float | None, group_id: int | None) -> FitRes:
-        patience = timeout or SECONDS_FOR_A_PIECE
-        with _serialising:
+        with _copying:
             job, name = _serialised(tuple(ins.parameters.tensors), tuple(ins.config.items()))
-        standing, result, furthest = Standing(received=0), bytearray(), (0, 0.0, 0)
+        with SpooledTemporaryFile(LARGEST_PIECE) as result:
+            checksum = self._carry(job, name, result, int(ins.config["reply_limit"]), timeout or SECONDS_FOR_A_PIECE)
+            with _copying:
+                result.seek(0)
+                return _parsed(result.read(), checksum)
+
+    def _carry(self, job: bytes, name: str, result: IO[bytes], limit: int, patience: float) -> str:
+        """Polls until all of the farm's result is written, and returns the result's name."""
+        standing, furthest = Standing(received=0), (0, 0.0, 0)
         heard = advanced = time.monotonic()
         restarts = 0
-        while not (standing.result and len(result) >= standing.size):
+        while not (standing.result and result.tell() >= standing.size):
             line, before = self._line_by(heard + patience), standing
             poll = Poll(
                 job=name,
                 size=len(job),
                 offset=before.received,
                 piece=job[before.received : before.received + line.piece_bytes],
-                result_offset=len(result),
+                result_offset=result.tell(),
                 wanted=line.piece_bytes,
             )
             try:
@@ -109,13 +118,14 @@ class RemoteFarm(FitProxy):
                     raise FarmLostError("its link keeps breaking") from None
                 continue
             heard = time.monotonic()
-            if standing.size > int(ins.config["reply_limit"]) or standing.received > len(job):
+            if standing.size > limit or standing.received > len(job):
                 raise BadMessageError(f"its reply of {standing.size:,} bytes is too large")
-            if result and standing.result != before.result:
-                result.clear()
+            if result.tell() and standing.result != before.result:
+                result.seek(0)
+                result.truncate()
             elif standing.result:
-                result += standing.piece
-            if (reached := (standing.received, round(standing.progress, 4), len(result))) > furthest:
+                result.write(standing.piece)
+            if (reached := (standing.received, round(standing.progress, 4), result.tell())) > furthest:
                 furthest, advanced = reached, heard
             elif reached < furthest:
                 furthest, restarts = reached, restarts + 1
@@ -125,7 +135,7 @@ class RemoteFarm(FitProxy):
                 raise FarmLostError(f"it has made no progress for {duration(heard - advanced)}")
             if standing.progress < 1 or before.progress:
                 self._report(standing.progress)
-        return _parsed(result, standing.result)
+        return standing.result
 
     def reconnect(self, ins: ReconnectIns, timeout: float | None, group_id: int | None) -> DisconnectRes:
         with suppress(FarmLostError):
@@ -133,7 +143,8 @@ class RemoteFarm(FitProxy):
         return DisconnectRes(reason="ACK")
 
 
-_serialising = threading.Lock()
+# Whole messages are copied for one farm at a time, so that many farms do not multiply the memory.
+_copying = threading.Lock()
 
 
 @lru_cache(4)
@@ -144,10 +155,10 @@ def _serialised(tensors: tuple[bytes, ...], config: tuple[tuple[str, Scalar], ..
     return job, name_of(job)
 
 
-def _parsed(result: bytearray, name: str) -> FitRes:
+def _parsed(result: bytes, name: str) -> FitRes:
     if name_of(result) != name:
         raise BadMessageError("its reply does not match its own checksum")
     try:
-        return serde.fit_res_from_proto(ClientMessage.FitRes.FromString(bytes(result)))
+        return serde.fit_res_from_proto(ClientMessage.FitRes.FromString(result))
     except (DecodeError, TypeError):
         raise BadMessageError("its reply cannot be read") from None

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..common.console import say
 from ..common.link import Address
+from ..common.parallel import share_one_heap
 from ..common.plan import Plan
 from .checkpoint import State, open_run
 from .course import conduct
@@ -18,6 +19,7 @@ SECONDS_BETWEEN_CHECKS = 1
 
 
 def serve(plan: Plan, address: Address, out: Path | None, identity: Identity) -> Path:
+    share_one_heap()
     require_in_date(identity)
     if stale := needing_new_codes(identity.pin):
         say(f"The server's key has changed, so these farms need new invitations: {', '.join(stale)}.")

@@ -110,7 +110,7 @@ def test_a_transfer_resumes_where_the_link_broke(machine, farms):
         coop.client(farms["farm-1"], relay.address).succeeds().says("the link broke")
     server.succeeds()
     assert relay.breaks >= 2
-    assert relay.bytes_down < summary_of(coop)["farms"].popitem()[1]["bytes_down"] + relay.breaks * 2_300_000
+    assert relay.bytes_down < summary_of(coop)["farms"].popitem()[1]["bytes_down"] + relay.breaks * 1_200_000
     assert b"healthy" not in relay.overheard
 
 
