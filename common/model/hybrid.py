@@ -14,7 +14,7 @@ from ..arrays import Arrays, require_shapes
 from ..errors import BadMessageError, UserError
 from .anatomy import ANATOMIES
 from .blocks import CBAM, MobileViT, SpatialAttention, spatial_mean
-from .file import SHARPNESS, Calibration, Card, Model
+from .file import SHARPNESS, Card, Model
 
 DROPOUT = 0.2
 
@@ -105,15 +105,15 @@ class Hybrid(nn.Module):
 
 
 @lru_cache(4)
-def _blank(card: Card, readout_features: int) -> Hybrid:
+def _blank(card: str, readout_features: int) -> Hybrid:
     """Copying this is several times quicker than building a network."""
     with torch.device("meta"):
-        return Hybrid(card, readout_features)
+        return Hybrid(Card.model_validate_json(card), readout_features)
 
 
 def network_of(model: Model, *, with_readout: bool = False) -> Hybrid:
     """A network with its own copy of the model's weights, ready to predict."""
-    card = model.card.model_copy(update={"calibration": Calibration()})
+    card = model.card.model_dump_json(exclude={"calibration"})
     network = deepcopy(_blank(card, len(model.weights["readout.mean"]) if with_readout else 0))
     blank = network.state_dict()
     weights = {name: array for name, array in model.weights.items() if with_readout or "readout." not in name}
