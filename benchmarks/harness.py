@@ -1,6 +1,7 @@
 """What the benchmarks share: running the installed commands, and measuring them."""
 
 import argparse
+import csv
 import json
 import os
 import shutil
@@ -9,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,14 @@ class Bench:
         command = self.start("farmfed", "simulate", *data, *options, home=home)
         return command, self.folder / command.finish()
 
+    def json(self, *words: object) -> Any:  # noqa: ANN401
+        return json.loads(self.start("farmfed", *words, "--json").finish())
+
+    def manifest(self, name: str, rows: Iterable[Sequence[object]], columns: Sequence[str] = ("file", "label")) -> Path:
+        with (path := self.folder / f"{name}.csv").open("w", newline="") as file:
+            csv.writer(file).writerows([columns, *rows])
+        return path
+
     def farm_folders(self, photos: Path, run: Path) -> dict[str, Path]:
         """A simulated run's partition, as real folders."""
         partition = json.loads((run / "partition.json").read_text())
@@ -83,6 +92,10 @@ class Bench:
 def bench() -> Iterator[Bench]:
     with tempfile.TemporaryDirectory(prefix="farmfed-bench-") as folder, ExitStack() as running:
         yield Bench(Path(folder), running)
+
+
+def labelled(folder: Path) -> list[tuple[Path, str]]:
+    return [(path.resolve(), path.parent.name) for path in sorted(folder.glob("*/*"))]
 
 
 def summary(run: Path) -> dict[str, Any]:

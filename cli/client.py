@@ -4,13 +4,14 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from .parsing import command_parser, positive, run_command
+from .parsing import PHOTOS, add_layout_option, command_parser, positive, run_command
 
 
 def main() -> None:
     parser = command_parser("farm-client", "Take part in training with this farm's photos, which never leave it.")
     add = parser.add_argument
-    add("--data", type=Path, required=True, metavar="PATH", help="A folder with one folder of photos for each disease")
+    add("--data", type=Path, required=True, metavar="PATH", help=PHOTOS)
+    add_layout_option(parser)
     add("--server", required=True, metavar="HOST:PORT", help="The cooperative's server")
     add("--invite", metavar="CODE", help="The invitation, needed once (or set FARM_INVITE)")
     add("--name", help="This farm's name, if it runs on the server's account and so has no invitation")
@@ -29,6 +30,7 @@ def _attend(arguments: Namespace) -> None:
     attendance = Attendance(
         Settings(
             data=arguments.data,
+            layout=arguments.layout,
             server=parse_address(arguments.server),
             out=arguments.out,
             name=arguments.name,

@@ -12,8 +12,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
+from ..common.classes import Layout
 from ..common.errors import UserError
-from ..common.plan import Plan, load_plan
+from ..common.plan import FILE_KEYS, Plan, load_plan
+
+PHOTOS = "A folder with one folder of photos for each disease, or a CSV or Excel manifest"
+MODEL = "A run's folder or a model file"
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,6 +49,28 @@ def command_parser(name: str, description: str) -> Parser:
     return parser
 
 
+class Commands:
+    def __init__(self, parser: Parser) -> None:
+        self._commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(self, run: Callable[[argparse.Namespace], None], purpose: str) -> Parser:
+        """The command is named after its function."""
+        added = self._commands.add_parser(run.__name__.lstrip("_"), help=purpose, description=purpose)
+        added.set_defaults(run=run)
+        return added
+
+
+def add_layout_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--layout", choices=get_args(Layout), help="What the folders name, where that is not evident")
+
+
+def alias(text: str) -> tuple[str, str]:
+    other, _, name = text.partition("=")
+    if not (other and name):
+        raise argparse.ArgumentTypeError(f"write '{text}' as ALIAS=CLASS")
+    return other, name
+
+
 def positive(text: str) -> float:
     if not 0 < (number := float(text)) < math.inf:
         raise argparse.ArgumentTypeError(f"{text} is not a positive number")
@@ -58,12 +84,14 @@ def add_plan_options(parser: argparse.ArgumentParser, **defaults: object) -> Non
     for key, field in Plan.model_fields.items():
         choices = [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
         default = defaults.get(key, field.default)
-        shown = "" if default is None or default == () else f" (default: {str(default).lower()})"
+        shown = "" if default in (None, (), {}) else f" (default: {str(default).lower()})"
         settings: dict[str, Any] = {"metavar": "|".join(choices) or "N"}
         if field.annotation is bool:
             settings["metavar"] = "true|false"
-        elif key == "weights":
-            settings["metavar"] = "FILE"
+        elif key in FILE_KEYS:
+            settings["metavar"] = "PATH"
+        elif key == "aliases":
+            settings |= {"metavar": "ALIAS=CLASS", "nargs": "+", "type": alias}
         elif key == "classes":
             settings |= {"metavar": "NAME", "nargs": "+"}
         group.add_argument("--" + key.replace("_", "-"), help=f"{field.description}{shown}", **settings)
@@ -72,6 +100,8 @@ def add_plan_options(parser: argparse.ArgumentParser, **defaults: object) -> Non
 
 def plan_from(arguments: argparse.Namespace) -> Plan:
     options = {key: value for key in Plan.model_fields if (value := getattr(arguments, key)) is not None}
+    if "aliases" in options:
+        options["aliases"] = dict(options["aliases"])
     return load_plan(arguments.plan, options, defaults=arguments.plan_defaults)
 
 

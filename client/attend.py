@@ -10,6 +10,7 @@ from pathlib import Path
 from cryptography import x509
 
 from ..common.cache import Cache
+from ..common.classes import Layout
 from ..common.console import duration, printable, say
 from ..common.credentials import Invitation, checked_farm_name, pin_of
 from ..common.errors import UserError, reason
@@ -17,8 +18,7 @@ from ..common.files import cache_home, data_home, private_folder, refuse_writing
 from ..common.link import PROTOCOL, Address, Greeting, Poll, Standing, name_of
 from ..common.model.file import MODEL_FILE
 from ..common.model.lineage import Lineage
-from ..common.photos.catalogue import read_photos
-from ..common.photos.folder import labelled_files
+from ..common.photos.catalogue import list_photos, read_photos
 from .farm import FarmClient
 from .jobs import Jobs
 from .keyring import Keyring
@@ -40,6 +40,7 @@ WHAT_THE_SERVER_SEES = (
 @dataclass(frozen=True)
 class Settings:
     data: Path
+    layout: Layout | None
     server: Address
     out: Path
     name: str | None
@@ -51,7 +52,7 @@ class Settings:
 
 class Attendance:
     def __init__(self, settings: Settings) -> None:
-        labelled_files(settings.data)
+        list_photos(settings.data, settings.layout)
         refuse_writing_inside(settings.data, settings.out)
         data = settings.data.resolve()
         farm = name_of(ascii((str(data), settings.name)).encode())[:16]
@@ -69,7 +70,7 @@ class Attendance:
         with sole_use(self._folder, f"Another farm-client is using {self._settings.data}. Stop it, or give --name."):
             cache, patches = Cache(), Lineage(cache_home() / "models")
             patches.forget_older_than(SECONDS_TO_KEEP_PATCHES)
-            photos = read_photos(self._settings.data, cache)
+            photos = read_photos(list_photos(self._settings.data, self._settings.layout).for_learning(), cache)
             from .photos import PhotoTask  # Importing PyTorch takes seconds, so mistakes are reported first.
 
             task, jobs = PhotoTask(photos, cache), Jobs(self._folder)

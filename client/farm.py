@@ -17,6 +17,7 @@ from ..common.errors import BadMessageError
 from ..common.link import name_of
 from ..common.messages import ASK, AboutModel, Holdings, enclosed, enclosing
 from ..common.metrics import calibration_losses, confusion_counts, scores_from
+from ..common.model import home, reading
 from ..common.model.file import Model
 from ..common.model.lineage import MAX_MODEL_BYTES
 from ..common.plan import ATTENDANCE_KEYS, Plan
@@ -39,6 +40,7 @@ class Onlooker(Protocol):
     def working(self, title: str) -> AbstractContextManager[Report]: ...
     def asked(self, ask: AboutModel, model: Model, split: Split) -> None: ...
     def finished(self, model: Model, verdict: str) -> None: ...
+    def drifted(self, notice: str) -> None: ...
     def dismissed(self, reason: str) -> None: ...
 
 
@@ -66,7 +68,7 @@ class FarmClient(NumPyClient):
             metrics["missing"] = missing
         else:
             model = self._patches.model(ask.model)
-            split = split_of(self._task, model.card.classes, ask.plan.held_out)
+            split = split_of(self._task, model.card, ask.plan.held_out)
             self._onlooker.asked(ask, model, split)
             if isinstance(ask, messages.Train):
                 examples, metrics["per_class_f1"] = len(split.training), self._per_class_f1(ask, model, split)
@@ -83,19 +85,27 @@ class FarmClient(NumPyClient):
                 rows = self._feature_rows(ask, model, split)
                 product = sums.product(rows, _count(ask.rows, split), model, directions, gradient=ask.gradient)
                 return round_rows("product", product) if ask.plan.rounding else {"product": product}
+            case messages.Spread():
+                return sums.spread(self._feature_rows(ask, model, split), len(split.training), model)
+            case messages.Distances():
+                return sums.distances(self._feature_rows(ask, model, split), len(split.training), model)
+            case messages.Compare():
+                self._compare(ask, model, split)
+                return {}
             case messages.Update():
                 return self._update(ask, model, split)
             case messages.Score():
                 return self._score(ask, model, split)
             case messages.Finish():
                 self._onlooker.finished(model, ask.verdict)
+                self._notebook.keep_learnt(self._task.keys)
                 self._notebook.clear()
                 return {}
         raise BadMessageError(f"{type(ask).__name__} is no known ask")
 
     def _feature_rows(self, ask: AboutModel, model: Model, split: Split) -> sums.FeatureRows:
         """The training rows, then the held-out ones."""
-        key = (model.features_key, model.card.classes, ask.plan.held_out)
+        key = (model.features_key, split.labels.tobytes(), ask.plan.held_out)
         if key not in self._rows:
             self._rows.clear()
             order = np.concatenate([split.training, split.held_out])
@@ -103,6 +113,17 @@ class FarmClient(NumPyClient):
                 batches = self._task.features(model, ask.plan, order)
                 self._rows[key] = sums.FeatureRows(batches, split.labels[order], self._notebook.folder, report)
         return self._rows[key]
+
+    def _compare(self, ask: messages.Compare, model: Model, split: Split) -> None:
+        learnt = self._notebook.learnt()
+        new = np.array([row for row in np.flatnonzero(split.labels >= 0) if self._task.keys[row] not in learnt], int)
+        novelty: list[float] = []
+        with self._onlooker.working("Comparing new photos with last season's") as report:
+            for features in self._task.features(model, ask.plan, new):
+                novelty += reading.novelty(model.weights, features).tolist()
+                report(len(novelty) / len(new))
+        if notice := home.drift_notice(np.array(novelty), "new photo" if learnt else "photo"):
+            self._onlooker.drifted(notice)
 
     def _per_class_f1(self, ask: messages.Train, model: Model, split: Split) -> str:
         confusion = self._trained(ask, model, split)["confusion"]

@@ -1,5 +1,6 @@
 """What a farm must remember between asks, kept on disk so that a power cut loses nothing."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import safetensors.numpy
@@ -13,6 +14,7 @@ FORMAT_VERSION = 1
 class Notebook:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._learnt = folder / f"learnt.v{FORMAT_VERSION}.txt"
 
     def read(self, topic: str, key: str) -> Arrays | None:
         path = self._path(topic, key)
@@ -27,6 +29,13 @@ class Notebook:
     def clear(self) -> None:
         for path in self.folder.glob("*.note"):
             path.unlink()
+
+    def learnt(self) -> set[str]:
+        """The keys of the examples that this farm had when a run last finished."""
+        return set(self._learnt.read_text().split()) if self._learnt.exists() else set()
+
+    def keep_learnt(self, keys: Sequence[str]) -> None:
+        write_whole(self._learnt, "\n".join(keys).encode())
 
     def _path(self, topic: str, key: str) -> Path:
         return self.folder / f"{topic}-{key}.v{FORMAT_VERSION}.note"

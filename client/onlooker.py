@@ -3,15 +3,16 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
 from pathlib import Path
 
+import numpy as np
+
 from ..common import messages
-from ..common.classes import unknown_classes
+from ..common.classes import distinct_classes
 from ..common.console import Report, counted, duration, progress, say, unreported
-from ..common.files import write_whole
 from ..common.link import LARGEST_PIECE
-from ..common.model.file import MODEL_FILE, Model
+from ..common.model.fast import save_model
+from ..common.model.file import Model
 from .task import Split, Task
 
 
@@ -46,9 +47,11 @@ class Technician:
         self._download_report(received / size)
 
     def asked(self, ask: messages.AboutModel, model: Model, split: Split) -> None:
+        if isinstance(ask, messages.Compare):
+            return  # Its model is last season's.
         self._say_once(f"Taking part in a {ask.plan.recipe} run on: {', '.join(model.card.classes)}.")
         if left_out := int((split.labels < 0).sum()):
-            names = ", ".join(unknown_classes(self._task.labels, model.card.classes))
+            names = ", ".join(distinct_classes(self._task.labels[row] for row in np.flatnonzero(split.labels < 0)))
             self._say_once(f"Leaving out {counted(left_out, 'photo')} of classes that this run lacks: {names}.")
         if isinstance(ask, messages.Product) and ask.gradient:
             say("Solving the read-out with the other farms, in some twenty short exchanges.")
@@ -60,14 +63,12 @@ class Technician:
             say(f"{title}{left if ask.round > first else ''}.")
 
     def finished(self, model: Model, verdict: str) -> None:
-        path, content = self._out / MODEL_FILE, model.to_bytes()
-        if path.exists() and (earlier := path.read_bytes()) != content:
-            kept = path.with_stem(f"model-{datetime.fromtimestamp(path.stat().st_mtime):%Y-%m-%d-%H%M%S}")
-            write_whole(kept, earlier)
-            say(f"The earlier model is kept as {kept}.")
-        write_whole(path, content)
-        self._say_once(f"The run is finished: {verdict}.")
+        save_model(model, self._out)
+        self._say_once(f"The run is finished: {verdict}")
         self.has_model = True
+
+    def drifted(self, notice: str) -> None:
+        self._say_once(f"This farm's photos have drifted: {notice} This run will learn from them.")
 
     def dismissed(self, reason: str) -> None:
         self.dismissal = reason

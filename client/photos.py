@@ -8,21 +8,24 @@ import numpy as np
 from ..common.cache import Cache
 from ..common.classes import class_key
 from ..common.model.anatomy import trained_names
-from ..common.model.file import Model
+from ..common.model.file import FLIPS, Model
 from ..common.model.hybrid import network_of
 from ..common.parallel import WORKERS, batches, in_parallel
 from ..common.photos.catalogue import Photo
 from ..common.photos.copies import picture_lots
-from ..common.photos.features import FLIPS, Extractor
+from ..common.photos.features import Extractor
+from ..common.photos.holdout import held_out_order
 from ..common.photos.published import augmented
 from ..common.plan import Plan
 from .training import NetworkLearner
 
 
 class PhotoTask:
-    def __init__(self, photos: Sequence[Photo], cache: Cache) -> None:
+    def __init__(self, photos: Sequence[Photo], cache: Cache, pictures: np.ndarray | None = None) -> None:
+        """`pictures` is the photos' `picture_lots`, if the caller has them."""
         self.labels: Sequence[str] = [photo.label for photo in photos]
-        self.lots = picture_lots(photos)
+        self.keys: Sequence[str] = [photo.key for photo in photos]
+        self.lots = held_out_order(photos, picture_lots(photos) if pictures is None else pictures)
         self.stamp = hashlib.sha256(ascii([(p.key, class_key(p.label)) for p in photos]).encode()).hexdigest()
         self._photos = photos
         self._cache = cache

@@ -1,4 +1,4 @@
-"""A farm's terms in the sums that fit the read-out."""
+"""A farm's terms in the sums that fit the read-out and its home."""
 
 import tempfile
 import weakref
@@ -10,6 +10,7 @@ import numpy as np
 from ..common.arrays import Arrays
 from ..common.console import Report
 from ..common.errors import BadMessageError
+from ..common.model import home, reading
 from ..common.model.file import Model
 
 BYTES_IN_MEMORY = 8 * 2**20
@@ -58,9 +59,19 @@ def product(rows: FeatureRows, count: int, model: Model, directions: np.ndarray,
         raise BadMessageError(f"the solver's directions have the shape {directions.shape}")
     total = np.zeros(directions.shape, np.float32)
     for features, labels in rows.chunks(0, count):
-        terms = model.terms(features, directions.shape[1])
+        terms = reading.terms(model.weights, features, directions.shape[1])
         scores = terms @ directions.T
         if gradient:
             scores -= np.eye(classes)[labels] - model.weights["readout.bias"]
         total += scores.T @ terms
     return total
+
+
+def spread(rows: FeatureRows, count: int, model: Model) -> Arrays:
+    return home.spread(reading.sketch(model.weights, features) for features, _ in rows.chunks(0, count))
+
+
+def distances(rows: FeatureRows, start: int, model: Model) -> Arrays:
+    """Of the rows from `start` on."""
+    found = [reading.distances(model.weights, features)[0] for features, _ in rows.chunks(start, len(rows.labels))]
+    return {"distances": home.distance_counts(np.concatenate([[], *found]))}

@@ -7,9 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from ..common.arrays import Arrays
-from ..common.classes import class_numbers
 from ..common.console import Report
-from ..common.model.file import Model
+from ..common.model.file import Card, Model
 from ..common.plan import Plan
 
 
@@ -34,8 +33,10 @@ class Learner(Protocol):
 
 class Task(Protocol):
     labels: Sequence[str]
+    keys: Sequence[str]
+    """Each example's content, hashed."""
     lots: np.ndarray
-    """For each example a number in [0, 1). The lowest are held out."""
+    """For each example a number from 0 to 1. The lowest are held out."""
     stamp: str
     """Changes when the examples do."""
 
@@ -46,7 +47,7 @@ class Task(Protocol):
     def learner(self, model: Model, plan: Plan) -> Learner: ...
 
 
-def split_of(task: Task, classes: Sequence[str], held_out: float) -> Split:
-    labels = np.array(class_numbers(task.labels, classes))
+def split_of(task: Task, card: Card, held_out: float) -> Split:
+    labels = np.array(card.numbers(task.labels))
     known, kept_back = labels >= 0, task.lots < held_out
     return Split(labels, np.flatnonzero(known & ~kept_back), np.flatnonzero(known & kept_back))

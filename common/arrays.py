@@ -74,7 +74,7 @@ def round_with_carry(change: Arrays, carry: Arrays, coarseness: float) -> tuple[
 
 def round_rows(name: str, matrix: np.ndarray) -> Arrays:
     """To 16 bits, each row on its own scale."""
-    step = (np.abs(matrix).max(axis=1, keepdims=True) / 32_000 + np.finfo(np.float32).tiny).astype(np.float32)
+    step = (np.abs(matrix).max(axis=-1, keepdims=True) / 32_000 + np.finfo(np.float32).tiny).astype(np.float32)
     return {name: np.rint(matrix / step).astype(np.int16), name + STEP: step}
 
 

@@ -3,25 +3,39 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Annotated
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Literal
 
 from pydantic import StringConstraints
 
 MAX_CLASSES = 256
-ClassName = Annotated[str, StringConstraints(min_length=1, max_length=255)]
+LONGEST_NAME = 255
+ClassName = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_NAME)]
+Layout = Literal["disease", "crop/disease", "batch/disease"]
+"""What the folders above a photo name. A batch, such as a field or a day, is no part of the class."""
+
+_SEPARATORS = re.compile(r"[\s_/\-\u2010-\u2015\u2212]+")
 
 
 def class_key(name: str) -> str:
-    """The same for `Leaf Blight`, `leaf_blight` and `leaf-blight `."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    """The same for `Leaf Blight`, `leaf_blight` and `leaf-blight `, and for `maize/rust` and `Maize___rust`."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", name).casefold())
+    # Phones' keyboards add invisible marks, and Turkish pairs its four i's differently.
+    visible = "".join(c for c in folded if unicodedata.category(c) != "Cf")
+    return _SEPARATORS.sub(" ", visible.replace("i\u0307", "i").replace("\u0131", "i")).strip()
+
+
+def plain_words(name: str) -> list[str]:
+    """Without accents or punctuation, for comparing names loosely."""
+    bare = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFD", class_key(name)))
+    return "".join(" " if unicodedata.category(c).startswith("P") else c for c in bare).split()
 
 
 def distinct_classes(names: Iterable[str]) -> tuple[str, ...]:
     """Each class once, in its commonest spelling."""
     spellings: dict[str, str] = {}
     for name, _ in Counter(sorted(names)).most_common():
-        spellings.setdefault(class_key(name), name)
+        spellings.setdefault(class_key(name), unicodedata.normalize("NFC", name).strip() or name)
     return tuple(spellings[key] for key in sorted(spellings))
 
 
@@ -36,3 +50,30 @@ def unknown_classes(labels: Sequence[str], classes: Sequence[str]) -> tuple[str,
     """Those among `labels` that `classes` lacks."""
     numbers = class_numbers(labels, classes)
     return distinct_classes(label for label, number in zip(labels, numbers, strict=True) if number < 0)
+
+
+def unaliased(labels: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
+    meanings = {class_key(alias): name for alias, name in aliases.items()}
+    names = {label: meanings.get(class_key(label), label) for label in set(labels)}
+    return [names[label] for label in labels]
+
+
+def crop_of(name: str) -> str:
+    """`maize` for `maize/healthy`, and nothing for `healthy`."""
+    return name.rpartition("/")[0]
+
+
+def disease_of(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def named_like(labels: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """One crop's labels, with the crop's name put on or taken off where only that makes them a model's classes."""
+    names = list(set(labels))
+    if max(class_numbers(names, classes)) >= 0 or len({class_key(crop_of(name)) for name in names}) > 1:
+        return list(labels)
+    prefixes = [""] if crop_of(names[0]) else sorted({f"{crop_of(name)}/" for name in classes})
+    unmatched = [len(unknown_classes([prefix + disease_of(name) for name in names], classes)) for prefix in prefixes]
+    if unmatched.count(min(unmatched)) > 1 or 2 * min(unmatched) >= len(names):
+        return list(labels)
+    return [prefixes[unmatched.index(min(unmatched))] + disease_of(label) for label in labels]

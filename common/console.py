@@ -24,7 +24,8 @@ def printable(text: str) -> str:
 
 
 def say(*lines: str) -> None:
-    _console.print("\n".join(map(printable, lines)))
+    if lines:
+        _console.print("\n".join(map(printable, lines)))
 
 
 def duration(seconds: float) -> str:

@@ -72,9 +72,15 @@ def is_locked(path: Path) -> bool:
         return True
 
 
-def refuse_writing_inside(data: Path, out: Path) -> None:
+def refuse_writing_inside(data: Path, out: Path, option: str = "--out") -> None:
     if out.resolve().is_relative_to(data.resolve()):
-        raise UserError(f"{out} is inside the photo folder {data}, where nothing is written. Choose another --out.")
+        raise UserError(f"{out} is inside the photo folder {data}, where nothing is written. Choose another {option}.")
+
+
+def require_suffix(out: Path, suffix: str) -> None:
+    """A slip on the command line must not overwrite a photo or a model."""
+    if out.suffix.lower() != suffix:
+        raise UserError(f"{out} does not end in {suffix}. Give a name that does.")
 
 
 def require_known_format(what: object, found: int, newest: int) -> None:

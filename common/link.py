@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from .errors import UserError
 
-PROTOCOL = 1
+PROTOCOL = 2
 DEFAULT_PORT = 8080
 SMALLEST_PIECE, LARGEST_PIECE = 16 * 2**10, 2**20
 LARGEST_JOB = 256 * 2**20
@@ -78,12 +78,12 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def parse_address(text: str) -> Address:
+def parse_address(text: str, default_port: int = DEFAULT_PORT) -> Address:
     try:
         parts = urlsplit(text.strip() if "//" in text else f"//{text.strip()}")
         if parts.hostname and re.fullmatch(r"[\w.:%-]+", parts.hostname) and parts.path in ("", "/"):
             host = parts.hostname.encode("idna").decode()
-            return Address(host, DEFAULT_PORT if parts.port is None else parts.port)
+            return Address(host, default_port if parts.port is None else parts.port)
     except ValueError:
         pass
-    raise UserError(f"'{text}' is not an address. Write it as HOST:PORT, such as coop.example.org:{DEFAULT_PORT}.")
+    raise UserError(f"'{text}' is not an address. Write it as HOST:PORT, such as coop.example.org:{default_port}.")

@@ -69,6 +69,24 @@ class Product(AboutModel):
     gradient: bool
 
 
+class Spread(AboutModel):
+    """Give `home.spread` of the training rows."""
+
+    kind: Literal["spread"] = "spread"
+
+
+class Distances(AboutModel):
+    """Give `home.distance_counts` of the held-out rows."""
+
+    kind: Literal["distances"] = "distances"
+
+
+class Compare(AboutModel):
+    """See whether the new examples are like those that last season's model knows. The finding stays on the farm."""
+
+    kind: Literal["compare"] = "compare"
+
+
 class AboutRound(AboutModel):
     round: int = Field(ge=1)
     learning_rate: float = Field(gt=0, le=1)
@@ -99,10 +117,10 @@ class Score(AboutModel):
 
 class Finish(AboutModel):
     kind: Literal["finish"] = "finish"
-    verdict: str = Field(max_length=1000)
+    verdict: str
 
 
-Ask = Census | Dismiss | Store | Moments | Product | Train | Update | Score | Finish
+Ask = Census | Dismiss | Store | Compare | Moments | Product | Spread | Distances | Train | Update | Score | Finish
 ASK: TypeAdapter[Ask] = TypeAdapter(Annotated[Ask, Field(discriminator="kind")])
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 TEMPERATURES = np.geomspace(1 / 64, 8, 55)
+CONFIDENCE_BINS = 15
 
 
 class Scores(BaseModel):
@@ -20,6 +21,24 @@ class Scores(BaseModel):
         if self.accuracy is None:
             return "no score, since there are too few photos to hold any out"
         return f"accuracy {self.accuracy:.1%}, macro F1 {self.macro_f1:.3f} on {self.scored_examples:,} photos"
+
+
+class TestScores(Scores):
+    """With what only the finished model can show."""
+
+    calibration_error: float
+    sure_share: float
+    sure_accuracy: float | None
+
+    def __str__(self) -> str:
+        right = "" if self.sure_accuracy is None else f", and right about {self.sure_accuracy:.1%} of those"
+        return f"{super().__str__()}; sure about {self.sure_share:.1%}{right}"
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """The expected calibration error, over bins of equal width."""
+    bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(confidence))
 
 
 def confusion_counts(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:

@@ -9,12 +9,13 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from .classes import MAX_CLASSES, ClassName
+from .classes import MAX_CLASSES, ClassName, class_key
 from .errors import UserError
 
 BackboneName = Literal["efficientnet_b0", "mobilenetv2_100", "resnet34"]
 IMAGE_SIZE, SMALLEST_IMAGE, LARGEST_IMAGE = 224, 64, 512
 MAX_FARMS = 1000
+SURE_ABOVE = 0.9
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
@@ -34,6 +35,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 
+FILE_KEYS = ("weights", "start_from")
 ATTENDANCE_KEYS = {"farms", "quorum", "patience", "grace"}
 """These concern who is waited for, and may change when a run resumes."""
 
@@ -50,7 +52,14 @@ class Plan(BaseModel):
     classes: tuple[ClassName, ...] = Field(
         default=(), max_length=MAX_CLASSES, description="Learn only these classes, not all that the farms hold"
     )
+    aliases: dict[ClassName, ClassName] = Field(
+        default={}, max_length=4 * MAX_CLASSES, description="Other names for classes, each with the class that it means"
+    )
     held_out: float = Field(default=0.1, gt=0, le=0.5, description="Share of photos that farms keep back for scoring")
+    sure_above: float = Field(
+        default=SURE_ABOVE, ge=0, le=1, description="Calibrated confidence from which a familiar photo's answer is sure"
+    )
+    start_from: Path | None = Field(default=None, exclude=True, description="Last season's run or model, to build on")
 
     backbone: BackboneName = Field(default="efficientnet_b0", description="The convolutional part of the model")
     weights: Path | None = Field(
@@ -98,7 +107,7 @@ class Plan(BaseModel):
     def _fill_from_recipe(cls, keys: object) -> object:
         if not isinstance(keys, dict):
             return keys
-        lowered = {key: value.lower() for key, value in keys.items() if isinstance(value, str) and key != "weights"}
+        lowered = {key: value.lower() for key, value in keys.items() if isinstance(value, str) and key not in FILE_KEYS}
         return RECIPES.get(lowered.get("recipe", ""), {}) | keys | lowered
 
     @model_validator(mode="after")
@@ -107,6 +116,9 @@ class Plan(BaseModel):
             raise ValueError("with no solve and no rounds, nothing would be learnt")
         if self.quorum and self.quorum > self.farms:
             raise ValueError(f"a quorum of {self.quorum} is more than the {self.farms} farms")
+        meant = {class_key(name) for alias, name in self.aliases.items() if class_key(alias) != class_key(name)}
+        if both := [alias for alias in self.aliases if class_key(alias) in meant]:
+            raise ValueError(f"'{both[0]}' is an alias, so no other alias can mean it")
         return self
 
 
@@ -116,8 +128,8 @@ def load_plan(file: Path | None, options: Mapping[str, object], *, defaults: Map
         keys = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
     except ValueError as error:
         raise UserError(f"{file} is not a TOML file in UTF-8: {error}") from None
-    if file and isinstance(keys.get("weights"), str):
-        keys["weights"] = file.parent / keys["weights"]
+    if file:
+        keys |= {key: file.parent / keys[key] for key in FILE_KEYS if isinstance(keys.get(key), str)}
     try:
         return Plan.model_validate({**defaults, **keys, **options})
     except ValidationError as error:
@@ -126,7 +138,8 @@ def load_plan(file: Path | None, options: Mapping[str, object], *, defaults: Map
 
 def _explain(problem: ErrorDetails) -> str:
     if not problem["loc"]:
-        return problem["msg"].removeprefix("Value error, ").capitalize() + "."
+        message = problem["msg"].removeprefix("Value error, ")
+        return f"{message[0].upper()}{message[1:]}."
     key = str(problem["loc"][0])
     if problem["type"] != "extra_forbidden":
         return f"{key} = {problem['input']!r}: {problem['msg'].lower()}."

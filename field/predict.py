@@ -1,32 +1,58 @@
 """Diagnosing photos from a model file alone."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from ..common.errors import UserError
 from ..common.metrics import log_softmax
-from ..common.model.file import Model
-from ..common.parallel import batches, in_parallel
+from ..common.model.fast import FastModel, Outputs
+from ..common.model.file import Card
+from ..common.model.home import drift_notice
+from ..common.parallel import in_parallel
 from ..common.photos.decode import UnreadablePhotoError, decode
 from ..common.photos.folder import files_under
 
+Doubt = Literal["unfamiliar", "close call", "photos disagree"]
+DOUBTS: dict[Doubt, str] = {
+    "unfamiliar": "This is unlike the photos that the model learnt from.",
+    "close call": "More than one answer fits.",
+    "photos disagree": "The photos show different things.",
+}
+
 
 @dataclass(frozen=True)
-class Diagnosis:
-    file: str
+class Verdict:
     label: str
     confidence: float
     sure: bool
+    doubt: Doubt | None
     probabilities: dict[str, float]
+
+    def __str__(self) -> str:
+        # An unfamiliar photo's best class is noise, and naming it would invite a wrong treatment.
+        if self.doubt == "unfamiliar":
+            return "not sure, unlike the photos that the model learnt from"
+        return f"{'' if self.sure else 'not sure, perhaps '}{self.label} ({min(self.confidence, 0.99):.0%})"
+
+
+@dataclass(frozen=True)
+class Diagnosis(Verdict):
+    file: str
+    novelty: float
 
 
 @dataclass(frozen=True)
 class Unreadable:
     file: str
     error: str
+
+    def __str__(self) -> str:
+        return f"skipped, {self.error}"
 
 
 def photo_files(paths: Sequence[Path]) -> list[Path]:
@@ -36,40 +62,63 @@ def photo_files(paths: Sequence[Path]) -> list[Path]:
     return files
 
 
-def predict(model: Model, files: Sequence[Path]) -> Iterator[Diagnosis | Unreadable]:
+def predict(
+    model: FastModel, files: Sequence[Path], with_heat: Callable[[Path, np.ndarray], None] | None = None
+) -> Iterator[Diagnosis | Unreadable]:
     """One answer for each file, in order."""
-    from ..common.photos.features import Extractor  # Importing PyTorch takes seconds, so mistakes are reported first.
 
-    extractor = Extractor(model)
+    def diagnose(file: Path) -> Diagnosis | Unreadable:
+        try:
+            outputs = model(decode(file, model.card.preprocessing.image_size))
+            if with_heat:
+                with_heat(file, outputs.heat)
+        except UnreadablePhotoError as error:
+            return Unreadable(file=str(file), error=str(error))
+        return diagnosis_from(outputs, model.card, str(file))
 
-    def diagnose(batch: Sequence[Path]) -> list[Diagnosis | Unreadable]:
-        read = [_read(file, model.card.preprocessing.image_size) for file in batch]
-        pixels = [one for one in read if isinstance(one, np.ndarray)]
-        logits = iter(model.logits(extractor.features_of_pixels(pixels)) if pixels else [])
-        return [
-            one if isinstance(one, Unreadable) else _diagnosis(file, next(logits), model)
-            for file, one in zip(batch, read, strict=True)
-        ]
-
-    for answers in in_parallel(diagnose, batches(files, extractor.batch_size)):
-        yield from answers
+    return in_parallel(diagnose, files)
 
 
-def _read(file: Path, size: int) -> np.ndarray | Unreadable:
-    try:
-        return decode(file, size)
-    except UnreadablePhotoError as error:
-        return Unreadable(file=str(file), error=str(error))
+def diagnosis_from(outputs: Outputs, card: Card, file: str) -> Diagnosis:
+    doubt = None if outputs.sure else "close call" if outputs.novelty <= 1 else "unfamiliar"
+    return Diagnosis(**vars(_verdict(outputs.probabilities, card, doubt)), file=file, novelty=float(outputs.novelty))
 
 
-def _diagnosis(file: Path, logits: np.ndarray, model: Model) -> Diagnosis:
-    classes, calibration = model.card.classes, model.card.calibration
-    probabilities = np.exp(log_softmax(logits.astype(np.float64) / calibration.temperature))
-    confidence = float(probabilities.max())
-    return Diagnosis(
-        file=str(file),
-        label=classes[probabilities.argmax()],
-        confidence=confidence,
-        sure=confidence >= calibration.sure_above,
-        probabilities=dict(zip(classes, probabilities.tolist(), strict=True)),
-    )
+def combined(diagnoses: Sequence[Diagnosis], card: Card) -> Verdict:
+    """One answer for several photos of one plant.
+
+    They are no independent witnesses, so their evidence is averaged and not added up.
+    """
+    familiar = [one for one in diagnoses if one.doubt != "unfamiliar"]
+    evidence = np.log([np.maximum(list(one.probabilities.values()), 1e-12) for one in familiar or diagnoses])
+    probabilities = np.exp(log_softmax(evidence.mean(axis=0)))
+    if 2 * len(familiar) < len(diagnoses):
+        return _verdict(probabilities, card, "unfamiliar")
+    # Two healthy leaves must not outvote a sick one.
+    if {one.label for one in diagnoses if one.sure} - {card.classes[probabilities.argmax()]}:
+        return _verdict(np.exp(evidence).mean(axis=0), card, "photos disagree")
+    return _verdict(probabilities, card, None if probabilities.max() >= card.calibration.sure_above else "close call")
+
+
+def summary_of(answers: Sequence[Diagnosis | Unreadable]) -> list[str]:
+    diagnoses = [one for one in answers if isinstance(one, Diagnosis)]
+    counts = Counter(one.label for one in diagnoses if one.sure).most_common()
+    counts += [("not sure", sum(not one.sure for one in diagnoses)), ("skipped", len(answers) - len(diagnoses))]
+    tally = ", ".join(f"{count:,} {name}" for name, count in counts if count)
+    return [f"In all: {tally}.", *filter(None, [drift_notice(np.array([one.novelty for one in diagnoses]))])]
+
+
+def table_of(answers: Sequence[Diagnosis | Unreadable], card: Card) -> Iterator[list[str | float]]:
+    yield ["file", "label", "confidence", "sure", "doubt", "error", *card.classes]
+    for one in answers:
+        if isinstance(one, Unreadable):
+            yield [one.file, "", "", "no", "", one.error, *[""] * len(card.classes)]
+        else:
+            shares = [round(share, 4) for share in one.probabilities.values()]
+            yield [one.file, one.label, max(shares), "yes" if one.sure else "no", one.doubt or "", "", *shares]
+
+
+def _verdict(probabilities: np.ndarray, card: Card, doubt: Doubt | None) -> Verdict:
+    by_class = dict(zip(card.classes, probabilities.tolist(), strict=True))
+    label = card.classes[probabilities.argmax()]
+    return Verdict(label, by_class[label], doubt is None, doubt, by_class)

@@ -15,10 +15,11 @@ from ..common.console import say
 from ..common.errors import UserError, reason
 from ..common.files import LOCK_FILE, is_locked, require_known_format, sole_use, write_whole
 from ..common.messages import Holdings
-from ..common.metrics import Scores
+from ..common.metrics import Scores, TestScores
 from ..common.model.file import MODEL_FILE
 from ..common.model.lineage import Lineage
-from ..common.plan import ATTENDANCE_KEYS, Plan
+from ..common.plan import ATTENDANCE_KEYS, FILE_KEYS, Plan
+from .inheritance import inheriting
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
@@ -56,17 +57,34 @@ class State(BaseModel):
     """Tells one simulation's data from another's, and both from a deployment."""
     stages_done: list[str] = []
     classes: tuple[str, ...] = ()
+    unheld: tuple[str, ...] = ()
+    """Classes that had no example in the end."""
+    carried: tuple[str, ...] = ()
+    """Those of them that the model still knows from last season."""
+    start_key: str = ""
+    last_season: str = ""
+    """The version of the model that the run builds on."""
+    frozen: bool = False
+    """There are no rounds, for the sake of a carried class."""
     model: str = ""
     members: dict[str, Member] = {}
     rounds: list[Round] = []
     strategy_memory: dict[str, float] = {}
     scores: Scores | None = None
     """Of the last good model, on held-out examples."""
-    test_scores: Scores | None = None
+    test_scores: TestScores | None = None
     seconds: float = 0
     finished: bool = False
     carry: Arrays = Field(default={}, exclude=True)
     """The rounding error of what the server has sent, still owed to the model."""
+
+    def caveats(self) -> list[str]:
+        lost = [name for name in self.unheld if name not in self.carried]
+        return [
+            f"No farm had photos of {', '.join(names)}: {outcome}."
+            for names, outcome in ((self.carried, "kept from last season, unscored"), (lost, "it will not be found"))
+            if names
+        ]
 
     def awaiting_model(self) -> list[str]:
         return [farm for farm, member in self.members.items() if member.contributed and not member.has_model]
@@ -108,7 +126,9 @@ class RunFolder:
 @contextmanager
 def open_run(out: Path | None, plan: Plan, source: str) -> Iterator[tuple[RunFolder, State]]:
     """Resumes the run that the folder holds, or starts one."""
-    folder = RunFolder(out or _default_folder(plan, source))
+    plan, start_key = inheriting(plan)
+    wanted = State(plan=plan, source=source, start_key=start_key)
+    folder = RunFolder(out or _default_folder(wanted))
     folder.path.mkdir(parents=True, exist_ok=True)
     with sole_use(folder.path, f"Another run is using {folder.path}. Stop it, or choose another --out."):
         state = folder.load()
@@ -116,24 +136,25 @@ def open_run(out: Path | None, plan: Plan, source: str) -> Iterator[tuple[RunFol
         if (state.finished if state else folder.has_results()) and not to_hand_out:
             raise UserError(f"{folder.path} holds a finished run, which is never overwritten. Choose another --out.")
         if state is None:
-            state = State(plan=plan, source=source)
+            state = wanted
         elif state.finished:
             say(f"{folder.path} is finished, so its model is only handed out. For a new run, choose another --out.")
         else:
-            if changed := _differences(state, plan, source):
+            if changed := _differences(state, wanted):
                 raise UserError(
                     f"{folder.path} holds an unfinished run with {', '.join(changed)}. "
                     "Repeat its command to resume it, or choose another --out."
                 )
             say(f"Resuming the run in {folder.path}.")
-        state.plan = state.plan.model_copy(update={key: getattr(plan, key) for key in (*ATTENDANCE_KEYS, "weights")})
+        state.plan = state.plan.model_copy(update={key: getattr(plan, key) for key in (*ATTENDANCE_KEYS, *FILE_KEYS)})
         yield folder, state
 
 
-def _differences(state: State, plan: Plan, source: str) -> list[str]:
-    before, now = (one.model_dump(exclude=ATTENDANCE_KEYS) for one in (state.plan, plan))
+def _differences(state: State, wanted: State) -> list[str]:
+    before, now = (one.model_dump(exclude=ATTENDANCE_KEYS) for one in (state.plan, wanted.plan))
     changed = [f"{key} = {value}" for key, value in before.items() if value != now[key]]
-    return changed or (["other photos or another partition"] if state.source != source else [])
+    changed += ["another start_from"] * (state.start_key != wanted.start_key)
+    return changed or ["other photos or another partition"] * (state.source != wanted.source)
 
 
 def next_run_folder() -> Path:
@@ -145,11 +166,11 @@ def _numbered_runs() -> dict[int, RunFolder]:
     return {int(match[1]): RunFolder(DEFAULT_RUNS / match[0]) for match in found if match}
 
 
-def _default_folder(plan: Plan, source: str) -> Path:
+def _default_folder(wanted: State) -> Path:
     """The latest run that this command left unfinished, else one that never started, else the next number."""
     latest_first = [folder for _, folder in sorted(_numbered_runs().items(), reverse=True)]
     for folder in latest_first:
-        if (state := folder.load()) and not _differences(state, plan, source):
+        if (state := folder.load()) and not _differences(state, wanted):
             if state.finished:
                 break
             return folder.path

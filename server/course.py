@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 
-from ..common.classes import MAX_CLASSES, distinct_classes, unknown_classes
-from ..common.console import counted, duration, say
-from ..common.errors import UserError
+from ..common.console import duration, say
 from ..common.files import write_whole
-from ..common.metrics import Scores
-from ..common.model.file import MODEL_FILE, SHARPNESS, Architecture, Calibration, Card, Model, Preprocessing
-from ..common.model.lineage import make_patch
+from ..common.metrics import TestScores
+from ..common.model.fast import save_model
+from ..common.model.file import SHARPNESS, Calibration, Model
+from .census import census
 from .delivery import deliver
-from .readout import standardise
+from .home import find_home
+from .readout import anchored, standardise
 from .rounds import rounds
 from .run import Run
+from .season import anchor, tell_of_drift
 from .summary import write_summary
 
 EARLY_MODEL_FILE = "model-so-far.safetensors"
@@ -20,7 +21,7 @@ EARLY_MODEL_FILE = "model-so-far.safetensors"
 # Bounds on a solve's relative error. They are loose by some twenty times, and each step costs every farm a message.
 FAIR, EXACT = 0.5, 0.003
 
-Test = Callable[[Model], Scores]
+Test = Callable[[Model], TestScores]
 
 
 def conduct(run: Run, test: Test | None = None) -> None:
@@ -29,48 +30,24 @@ def conduct(run: Run, test: Test | None = None) -> None:
     if state.finished:
         deliver(run)
         return
-    stages = {
-        "census": (_census, True),
-        "first solve": (_first_solve, plan.solve and plan.rounds),
-        "rounds": (_rounds, plan.rounds),
-        "last solve": (_last_solve, plan.solve),
-        "calibration": (_calibrate, not plan.solve),
+    stages: dict[str, tuple[Callable[[Run], None], Callable[[], object]]] = {
+        "census": (census, lambda: True),
+        "drift": (tell_of_drift, lambda: state.last_season),
+        "first solve": (_first_solve, lambda: plan.solve and plan.rounds and not state.frozen),
+        "rounds": (_rounds, lambda: plan.rounds and not state.frozen),
+        "last solve": (_last_solve, lambda: plan.solve),
+        "calibration": (_calibrate, lambda: not plan.solve),
+        "home": (find_home, lambda: True),
     }
     for name, (stage, wanted) in stages.items():
-        if wanted and name not in state.stages_done:
+        if name not in state.stages_done and wanted():
+            run.stage = name
             stage(run)
             state.stages_done.append(name)
             run.save()
     _publish(run, test)
     deliver(run)
     write_summary(run)  # Now with the bytes of the delivery.
-
-
-def _census(run: Run) -> None:
-    # No other stage needs PyTorch, which takes seconds to import.
-    from ..common.model.pretrained import fresh_layers, pretrained_backbone
-
-    plan, lineage = run.plan, run.folder.lineage
-    backbone = lineage.add(make_patch(None, None, replace=pretrained_backbone(plan.backbone, plan.weights)))
-    farms = run.membership.assemble()
-    run.start_clock()
-    held = [name for farm in farms for name in run.state.members[farm].holdings.classes]
-    classes = distinct_classes(plan.classes or held)
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        raise UserError(
-            f"A model needs 2 to {MAX_CLASSES} classes, and the farms have {len(classes):,} ({classes[0]}). "
-            "Each farm's --data must hold one folder for each disease."
-        )
-    if unheld := unknown_classes(classes, held):
-        say(f"No farm has photos of {', '.join(unheld)} yet. Check the spelling in the plan's classes.")
-    card = Card(
-        architecture=Architecture(backbone=plan.backbone),
-        classes=classes,
-        preprocessing=Preprocessing(image_size=plan.image_size, enhance=plan.enhance, views=plan.views),
-    )
-    run.state.classes = classes
-    run.state.model = lineage.add(make_patch(backbone, card, replace=fresh_layers(card)))
-    say(f"Starting a {plan.recipe} run with {counted(len(farms), 'farm')} on: {', '.join(classes)}.")
 
 
 def _first_solve(run: Run) -> None:
@@ -99,31 +76,41 @@ def _last_solve(run: Run) -> None:
     def solve(farms: list[str]) -> str:
         training = standardise(run, run.state.model, farms, "training")
         solution = training.solve(FAIR)
-        scored = _calibrated(run, training.fitted(solution), farms)
-        everything = standardise(run, scored, farms, "all")
+        everything = standardise(run, _calibrated(run, training.fitted(solution), farms), farms, "all")
+        run.state.unheld = everything.unheld()
+        if last := anchor(run, run.state.unheld):
+            everything = anchored(everything, last)
         return everything.fitted(everything.solve(EXACT, solution))
 
     run.state.model = run.membership.persevere(solve)
 
 
 def _calibrate(run: Run) -> None:
-    run.state.model = run.membership.persevere(lambda farms: _calibrated(run, run.state.model, farms))
+    """For a model with no read-out. Its home needs standardised features all the same."""
+
+    def calibrate(farms: list[str]) -> str:
+        everything = standardise(run, run.state.model, farms, "all")
+        run.state.unheld = everything.unheld()
+        return _calibrated(run, everything.version, farms)
+
+    run.state.model = run.membership.persevere(calibrate)
 
 
 def _calibrated(run: Run, version: str, farms: list[str]) -> str:
     run.state.scores, temperature = run.score(version, farms)
-    calibration = Calibration(temperature=temperature or (1 / SHARPNESS if run.plan.solve else 1))
+    uncalibrated = 1 / SHARPNESS if run.plan.solve else 1
+    calibration = Calibration(temperature=temperature or uncalibrated, sure_above=run.plan.sure_above)
     return run.patched(version, {}, card=run.model(version).card.model_copy(update={"calibration": calibration}))
 
 
 def _publish(run: Run, test: Test | None) -> None:
     state = run.state
-    write_whole(run.folder.path / MODEL_FILE, run.model().to_bytes())
+    save_model(run.model(), run.folder.path)
     (run.folder.path / EARLY_MODEL_FILE).unlink(missing_ok=True)
     state.test_scores = test(run.model()) if test else None
     write_summary(run)
     state.finished = True
     run.save()
-    say(f"Finished in {duration(state.seconds)}. On held-out photos: {state.scores}.")
+    say(f"Finished in {duration(state.seconds)}. On held-out photos: {state.scores}.", *state.caveats())
     if state.test_scores:
         say(f"On the test photos: {state.test_scores}.")

@@ -11,7 +11,8 @@ from .run import Run
 def deliver(run: Run) -> None:
     """Ends when every farm that took part has the model, or the grace period is over."""
     state, announced = run.state, False
-    finish = Finish(plan=run.plan, model=state.model, verdict=f"on the farms' held-out photos, {state.scores}")
+    verdict = " ".join([f"on the farms' held-out photos, {state.scores}.", *state.caveats()])
+    finish = Finish(plan=run.plan, model=state.model, verdict=verdict)
     deadline, patience = time.monotonic() + run.plan.grace, min(run.plan.patience, max(run.plan.grace, 10))
     while True:
         run.membership.admit_arrivals()

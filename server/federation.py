@@ -24,7 +24,7 @@ Value = TypeVar("Value")
 METRICS_BYTES = 2**19
 # Far above any honest value, and low enough that a sum can be squared in float32.
 LARGEST_VALUE = 1e13
-COUNTS = {"counts", "confusion"}
+COUNTS = {"counts", "confusion", "rows", "distances"}
 
 
 class ExamplesChangedError(FarmLostError):
@@ -127,7 +127,9 @@ class Federation:
     ) -> Iterator[tuple[str, Value]]:
         """In the order of the farms' names, so that sums do not depend on who is fastest."""
         farms, members = sorted(asks), self._state.members
-        instructions = {ask: _instructions(ask, payload, shapes) for ask in set(asks.values())}
+        instructions = {
+            key: _instructions(ask, payload, shapes) for key, ask in {id(a): a for a in asks.values()}.items()
+        }
         sizes = {farm: members[farm].holdings.examples if farm in members else 1 for farm in farms}
         total, done = sum(sizes.values()), dict.fromkeys(farms, 0.0)
 
@@ -137,7 +139,7 @@ class Federation:
 
         def attempt(farm: str) -> FitRes | Exception:
             try:
-                return self._ask(farm, asks[farm], instructions[asks[farm]], patience or self._state.plan.patience)
+                return self._ask(farm, asks[farm], instructions[id(asks[farm])], patience or self._state.plan.patience)
             except (FarmLostError, BadMessageError) as error:
                 return error
 

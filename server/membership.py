@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from flwr.common import FitRes, ReconnectIns
 
-from ..common.classes import class_numbers, unknown_classes
+from ..common.classes import class_numbers, unaliased, unknown_classes
 from ..common.console import counted, duration, say
 from ..common.errors import UserError
 from ..common.messages import Census, Dismiss, Holdings
@@ -68,7 +68,7 @@ class Membership:
             else:
                 verb = "is back" if farm in members else "joined"
                 say(f"{farm} {verb} with {counted(holdings.examples, 'photo')} of {', '.join(holdings.classes)}.")
-                if self._state.classes and (unknown := unknown_classes(holdings.classes, self._state.classes)):
+                if self._state.classes and (unknown := unknown_classes(self._named(holdings), self._state.classes)):
                     say(f"The run's classes are fixed by now, so it leaves out {farm}'s {', '.join(unknown)}.")
                 member = members.setdefault(farm, Member(holdings=holdings))
                 member.holdings, member.away = holdings, False
@@ -111,13 +111,16 @@ class Membership:
     def _here(self) -> list[str]:
         return sorted(farm for farm, member in self._state.members.items() if not member.away)
 
+    def _named(self, holdings: Holdings) -> list[str]:
+        return unaliased(holdings.classes, self._state.plan.aliases)
+
     def _objection(self, holdings: Holdings) -> str | None:
         plan = self._state.plan
         if holdings.examples < plan.min_examples:
             return f"It has {counted(holdings.examples, 'photo')}, and the plan asks for {plan.min_examples}."
         if len(holdings.classes) < plan.min_classes:
             return f"It has {counted(len(holdings.classes), 'class')}, and the plan asks for {plan.min_classes}."
-        if plan.classes and max(class_numbers(holdings.classes, plan.classes)) < 0:
+        if plan.classes and max(class_numbers(self._named(holdings), unaliased(plan.classes, plan.aliases))) < 0:
             return "None of its folders is named for one of the plan's classes."
         return None
 

@@ -34,13 +34,16 @@ def solve_ridge(
     penalty: float,
     tolerance: float,
     report: Callable[[float], None],
+    *,
+    anchored: bool = False,
 ) -> Solution:
     """Minimise |Z Wᵀ - Y|² + penalty |W|², for centred one-hot Y, to a relative error below `tolerance`.
 
+    If `anchored`, the penalty is on the distance from the start instead.
     This is block conjugate gradients with every direction kept, so that rounded replies cannot derail it.
     """
     origin = start.weights.astype(np.float32)
-    first_residual = -gradient_at(origin) - penalty * origin
+    first_residual = -gradient_at(origin) - (0 if anchored else penalty * origin)
     weights, residual = origin.astype(np.float64), first_residual
     basis = products = np.empty((0, origin.shape[1]))
     curvature = np.empty((0, 0))

@@ -9,7 +9,7 @@ import numpy as np
 from flwr.common import FitRes
 
 from ..common.arrays import round_with_carry
-from ..common.classes import unknown_classes
+from ..common.classes import unaliased, unknown_classes
 from ..common.console import Report, progress, say
 from ..common.errors import BadMessageError, reason
 from ..common.messages import Train, Update
@@ -86,7 +86,9 @@ def _one_round(run: Run, strategy: FedAvgStrategy, farms: list[str], report: Rep
         if not 0 <= reply.num_examples <= holdings.examples:
             raise BadMessageError(f"it claims {reply.num_examples} training examples of {holdings.examples}")
         named = list(per_class_f1(reply))
-        if not set(named) <= set(model.card.classes) or unknown_classes(named, holdings.classes):
+        if not set(named) <= set(model.card.classes) or unknown_classes(
+            named, unaliased(holdings.classes, plan.aliases)
+        ):
             raise BadMessageError("it reports F1 for a class that it does not hold")
         return reply
 

@@ -20,6 +20,7 @@ class Run:
         self.folder = folder
         self.state = state
         self.plan = state.plan
+        self.stage = "census"
         self.federation = Federation(roster, folder, state)
         self.membership = Membership(roster, self.federation, state)
         self._since = time.monotonic()

@@ -7,7 +7,7 @@ from ..common.console import say
 from ..common.link import Address
 from ..common.parallel import share_one_heap
 from ..common.plan import Plan
-from .checkpoint import State, open_run
+from .checkpoint import open_run
 from .course import conduct
 from .identity import Identity, require_in_date
 from .invitations import needing_new_codes
@@ -28,34 +28,30 @@ def serve(plan: Plan, address: Address, out: Path | None, identity: Identity) ->
         open_run(out, plan, source="farms") as (folder, state),
         publishing() as publish,
     ):
-        stopped = threading.Event()
+        run, stopped = Run(roster, folder, state), threading.Event()
 
         def keep_watch() -> None:
             while not stopped.is_set():
                 roster.enforce_revocations()
                 examples = {farm: member.holdings.examples for farm, member in list(state.members.items())}
                 where = {"run": str(folder.path.resolve()), "address": str(bound)}
-                publish(Status(**where, stage=_stage(state), connected=roster.present(), examples=examples))
+                publish(Status(**where, stage=_stage(run), connected=roster.present(), examples=examples))
                 stopped.wait(SECONDS_BETWEEN_CHECKS)
 
         watch = threading.Thread(target=keep_watch)
         watch.start()
         try:
             say(f"Listening on {bound}. The run is saved in {folder.path}.")
-            conduct(Run(roster, folder, state))
+            conduct(run)
         finally:
             stopped.set()
             watch.join()
     return folder.path
 
 
-def _stage(state: State) -> str:
-    plan = state.plan
-    if state.finished:
+def _stage(run: Run) -> str:
+    if run.state.finished:
         return "finished, and handing out the model"
-    if not state.stages_done:
-        return f"waiting for {plan.farms} farms"
-    in_rounds = "rounds" not in state.stages_done and (not plan.solve or "first solve" in state.stages_done)
-    return (
-        f"round {min(len(state.rounds) + 1, plan.rounds)} of {plan.rounds}" if plan.rounds and in_rounds else "solving"
-    )
+    if run.stage == "rounds":
+        return f"round {min(len(run.state.rounds) + 1, run.plan.rounds)} of {run.plan.rounds}"
+    return f"waiting for {run.plan.farms} farms" if run.stage == "census" else "solving"

@@ -15,6 +15,8 @@ def write_summary(run: Run) -> None:
     summary = {
         "format_version": FORMAT_VERSION,
         "classes": state.classes,
+        "classes_without_photos": state.unheld,
+        "classes_carried_over": state.carried,
         "scored_on": "test" if state.test_scores else "held-out",
         **(scores.model_dump() if scores else {}),
         "held_out": state.scores and state.scores.model_dump(),

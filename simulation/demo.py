@@ -1,7 +1,6 @@
 """A real server and three real farms on this machine."""
 
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -14,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from ..common.classes import class_key
+from ..common.classes import Layout, class_key
 from ..common.console import say
 from ..common.errors import UserError
 from ..common.files import refuse_writing_inside
-from ..common.photos.catalogue import read_photos
+from ..common.photos.catalogue import list_photos, read_photos
 from ..common.photos.copies import picture_lots
+from ..common.tables.cells import csv_bytes
 from ..server.checkpoint import next_run_folder
 from .leaves import DISEASES, draw_farms, draw_folder
 from .partition import dirichlet_partition
@@ -31,7 +31,7 @@ DIAGNOSED = 6
 
 
 @contextmanager
-def demo(data: Path | None, out: Path | None) -> Iterator[tuple[Path, list[Path]]]:
+def demo(data: Path | None, layout: Layout | None, out: Path | None) -> Iterator[tuple[Path, list[Path]]]:
     """Gives the finished run, and a few photos that no farm had."""
     out = out or next_run_folder()
     if out.exists() and any(out.iterdir()):
@@ -40,7 +40,7 @@ def demo(data: Path | None, out: Path | None) -> Iterator[tuple[Path, list[Path]
         refuse_writing_inside(data, out)
     with tempfile.TemporaryDirectory(prefix="farmfed-demo-") as name:
         scratch = Path(name)
-        farms, unseen = _share_out(data, scratch) if data else _draw(scratch)
+        farms, unseen = _share_out(data, layout, scratch) if data else _draw(scratch)
         _federate(farms, scratch, out)
         yield out, unseen
 
@@ -51,8 +51,8 @@ def _draw(scratch: Path) -> tuple[dict[str, Path], list[Path]]:
     return draw_farms(scratch, FARMS), sorted((scratch / "unseen").glob("*/*"))
 
 
-def _share_out(data: Path, scratch: Path) -> tuple[dict[str, Path], list[Path]]:
-    photos = read_photos(data, None)
+def _share_out(data: Path, layout: Layout | None, scratch: Path) -> tuple[dict[str, Path], list[Path]]:
+    photos = read_photos(list_photos(data, layout).for_learning(), None)
     lots = picture_lots(photos)
     # The photos are ordered by their hashes, so any stretch of them is a random sample.
     last_of_class = {class_key(photo.label): row for row, photo in enumerate(photos)}
@@ -63,10 +63,9 @@ def _share_out(data: Path, scratch: Path) -> tuple[dict[str, Path], list[Path]]:
         rows = rows[:MOST_PHOTOS]
     partition = dirichlet_partition([photos[row].label for row in rows], lots[rows], FARMS, alpha=1, seed=0)
     for farm, places in partition.items():
-        for row in rows[places]:
-            (folder := scratch / farm / photos[row].label).mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(photos[row].path, folder / f"{row}{photos[row].path.suffix}")
-    return {farm: scratch / farm for farm in partition}, [photos[row].path for row in unseen]
+        listed = [(str(photos[row].path.resolve()), photos[row].label, photos[row].group) for row in rows[places]]
+        (scratch / f"{farm}.csv").write_bytes(csv_bytes([("file", "label", "group"), *listed]))
+    return {farm: scratch / f"{farm}.csv" for farm in partition}, [photos[row].path for row in unseen]
 
 
 def _federate(farms: dict[str, Path], scratch: Path, out: Path) -> None:

@@ -11,7 +11,8 @@ from flwr.common import DisconnectRes, FitIns, FitRes, ReconnectIns
 from ..client.farm import FarmClient
 from ..client.notebook import Notebook
 from ..client.task import Split, Task
-from ..common.console import Report
+from ..common.console import Report, say
+from ..common.files import private_folder
 from ..common.messages import AboutModel
 from ..common.model.file import Model
 from ..common.model.lineage import Lineage, version_of
@@ -44,11 +45,15 @@ class SharedPatches:
 class _Unattended:
     """The server does all the talking in a simulation, and its model file serves every farm."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, farm: str, report: Report) -> None:
+        self._farm = farm
         self._report = report
 
     def working(self, title: str) -> AbstractContextManager[Report]:
         return nullcontext(self._report)
+
+    def drifted(self, notice: str) -> None:
+        say(f"The photos of {self._farm} have drifted: {notice}")
 
     def asked(self, ask: AboutModel, model: Model, split: Split) -> None: ...
     def finished(self, model: Model, verdict: str) -> None: ...
@@ -77,10 +82,11 @@ class VirtualRoster(Roster):
     def __init__(self, tasks: Mapping[str, Task], lineage: Lineage, folder: Path) -> None:
         super().__init__()
         self.farms: dict[str, VirtualFarm] = {}
-        for name, task in tasks.items():
-            (folder / name).mkdir(parents=True, exist_ok=True)
-            onlooker = _Unattended(partial(self.progressed, name))
-            client = FarmClient(task, SharedPatches(lineage), Notebook(folder / name), onlooker)
+        for number, (name, task) in enumerate(tasks.items()):
+            # A farm's name may come from a spreadsheet, and is no safe name for a folder.
+            notebook = Notebook(private_folder(folder / str(number)))
+            onlooker = _Unattended(name, partial(self.progressed, name))
+            client = FarmClient(task, SharedPatches(lineage), notebook, onlooker)
             self.farms[name] = VirtualFarm(name, client.to_client())
 
     def present(self) -> list[str]:

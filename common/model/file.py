@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,15 +14,18 @@ from pydantic import BaseModel, ConfigDict, Field
 from safetensors import SafetensorError, safe_open
 
 from ..arrays import Arrays, require_shapes
-from ..classes import MAX_CLASSES, ClassName
+from ..classes import MAX_CLASSES, ClassName, class_numbers, named_like, unaliased
 from ..errors import UserError, reason
 from ..files import require_known_format
-from ..plan import IMAGE_SIZE, LARGEST_IMAGE, SMALLEST_IMAGE, BackboneName
+from ..plan import IMAGE_SIZE, LARGEST_IMAGE, SMALLEST_IMAGE, SURE_ABOVE, BackboneName
+from . import reading
+from .home import DIRECTIONS
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 
-USUAL_MAGNITUDE = 0.75
+FLIPS = ((), (0, 1), (0,), (1,))
+"""The axes that each view reverses."""
 SHARPNESS = 6
 """Turns ridge scores, which run from about 0 to 1, into logits where no calibration says better."""
 
@@ -46,7 +50,7 @@ class Preprocessing(_Part):
 
 class Calibration(_Part):
     temperature: float = Field(default=1, gt=0)
-    sure_above: float = Field(default=0.8, ge=0, le=1)
+    sure_above: float = Field(default=SURE_ABOVE, ge=0, le=1)
 
 
 class Card(_Part):
@@ -56,6 +60,20 @@ class Card(_Part):
     classes: Annotated[tuple[ClassName, ...], Field(min_length=2, max_length=MAX_CLASSES)]
     preprocessing: Preprocessing = Preprocessing()
     calibration: Calibration = Calibration()
+    aliases: dict[ClassName, ClassName] = {}
+
+    def numbers(self, labels: Sequence[str]) -> list[int]:
+        """Each label's place among the classes, or -1."""
+        return class_numbers(unaliased(labels, self.aliases), self.classes)
+
+    def names_for(self, labels: Sequence[str]) -> list[str]:
+        """Labels from a folder that may name its crop where the model does not, or the other way round."""
+        return unaliased(named_like(labels, [*self.classes, *self.aliases]), self.aliases)
+
+    def described(self) -> dict[str, str]:
+        """As a file's metadata."""
+        parts = self.model_dump(mode="json") | {"format_version": FORMAT_VERSION}
+        return {key: json.dumps(part) for key, part in parts.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +87,11 @@ class Model:
         if self.has_readout:
             terms = 2 * width if self.weights["readout.weight"].shape[1:] == (2 * width,) else width
             shapes |= {"readout.weight": (classes, terms), "readout.bias": (classes,)}
+        if "readout.local_weight" in self.weights:
+            shapes |= {"readout.local_weight": (classes, 2 * width), "readout.local_classes": (classes,)}
+        if homes := len(self.weights.get("readout.home_limit", ())):
+            shapes["readout.home_centre"] = (homes, reading.SKETCH)
+            shapes["readout.home_directions"] = (homes, DIRECTIONS, reading.SKETCH)
         require_shapes({name: self.weights[name] for name in shapes.keys() & self.weights.keys()}, shapes)
 
     @property
@@ -76,25 +99,11 @@ class Model:
         return "readout.weight" in self.weights
 
     def logits(self, features: np.ndarray) -> np.ndarray:
-        """By the read-out if one was solved, and else by the head, which reads the last of the features."""
-        weights = self.weights
-        if self.has_readout:
-            weight = weights["readout.weight"]
-            return self.terms(features, weight.shape[1]) @ weight.T + weights["readout.bias"]
-        return features[:, -weights["head.weight"].shape[1] :] @ weights["head.weight"].T + weights["head.bias"]
+        return reading.logits(self.weights, features)
 
-    def terms(self, features: np.ndarray, count: int) -> np.ndarray:
-        """What a read-out weighs: the standardised features and then, if `count` has room, their magnitudes.
-
-        With the magnitudes, a feature can count differently above and below its mean.
-        """
-        terms = np.empty((len(features), count), np.float32)
-        standardised, magnitudes = np.split(terms, [features.shape[1]], axis=1)
-        np.subtract(features, self.weights["readout.mean"], out=standardised)
-        standardised /= self.weights["readout.scale"]
-        np.abs(standardised[:, : magnitudes.shape[1]], out=magnitudes)
-        magnitudes -= USUAL_MAGNITUDE
-        return terms
+    def diagnosis(self, features: np.ndarray) -> list[np.ndarray]:
+        calibration = self.card.calibration
+        return reading.diagnosis(self.weights, features, calibration.temperature, calibration.sure_above)
 
     @cached_property
     def features_key(self) -> str:
@@ -108,26 +117,41 @@ class Model:
         return digest.hexdigest()[:24]
 
     def to_bytes(self) -> bytes:
-        parts = self.card.model_dump(mode="json") | {"format_version": FORMAT_VERSION}
-        content = safetensors.numpy.save(self.weights, {key: json.dumps(part) for key, part in parts.items()})
+        content = safetensors.numpy.save(self.weights, self.card.described())
         # The library orders metadata at random. Sorted, equal models are equal files on the server and every farm.
         end = 8 + int.from_bytes(content[:8], "little")
         header = json.dumps(json.loads(content[8:end]), sort_keys=True, separators=(",", ":")).encode()
         return content[:8] + header.ljust(end - 8) + content[end:]
 
 
-def load_model(path: Path) -> Model:
-    """From a model file, or from the folder that holds one."""
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def model_file(path: Path) -> Path:
+    """The file itself, or the one in that folder."""
     file = path / MODEL_FILE if path.is_dir() else path
     if not file.is_file():
         raise UserError(f"There is no model at {file}. Give a finished run's folder, or a {MODEL_FILE} file.")
+    return file
+
+
+def card_from(metadata: Mapping[str, str], file: object) -> Card:
+    """Raises ValueError for metadata that is not ours."""
+    parts = {key: json.loads(part) for key, part in metadata.items() if key in {"format_version", *Card.model_fields}}
+    if "format_version" not in parts:
+        raise ValueError("it has no format version")
+    require_known_format(file, int(parts.pop("format_version")), FORMAT_VERSION)
+    return Card.model_validate(parts)
+
+
+def load_model(path: Path) -> Model:
+    file = model_file(path)
+    if file.suffix.lower() == ".onnx":
+        raise UserError(f"{file} can only diagnose. Give the {MODEL_FILE} that it was made from.")
     try:
         with safe_open(file, "numpy") as opened:
-            metadata = opened.metadata() or {}
-        if "format_version" not in metadata:
-            raise ValueError("it has no format version")
-        require_known_format(file, int(metadata.pop("format_version")), FORMAT_VERSION)
-        card = Card.model_validate({key: json.loads(part) for key, part in metadata.items()})
+            card = card_from(opened.metadata() or {}, file)
         return Model(card, safetensors.numpy.load_file(file))
     except (SafetensorError, ValueError, TypeError) as error:
         raise UserError(f"{file} is damaged or is not a farmfed model: {reason(error)}. Copy it again.") from None

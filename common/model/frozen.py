@@ -8,18 +8,18 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
 from .anatomy import trunk_names
+from .fast import session_of
 from .file import Model
 from .hybrid import Hybrid, best_device, network_of
 
 Pass = Callable[[np.ndarray], list[np.ndarray]]
 
 # The exporter and the hooks that tap a network keep global state.
-_tracing = threading.Lock()
+tracing = threading.Lock()
 
 
 class _Part(nn.Module):
@@ -48,7 +48,7 @@ class Frozen:
 
     def run(self, part: Literal["trunk", "upper"], batch: np.ndarray) -> list[np.ndarray]:
         if part not in self._passes:
-            with _tracing:
+            with tracing:
                 if part not in self._passes:
                     module = _Part(network_of(self.model), part).eval()
                     on_cpu = self.device.type == "cpu"
@@ -72,7 +72,7 @@ def torch_pass(module: nn.Module, device: torch.device) -> Pass:
     module = module.to(device)
 
     def run(batch: np.ndarray) -> list[np.ndarray]:
-        with _tracing, torch.inference_mode():
+        with tracing, torch.inference_mode():
             return [output.cpu().numpy() for output in module(torch.tensor(batch, device=device))]
 
     return run
@@ -83,11 +83,7 @@ def _onnx_pass(module: nn.Module, example: np.ndarray) -> Pass:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         # The newer exporter takes ten times as long, on every farm and for every solve.
         torch.onnx.export(module, (torch.tensor(example),), graph, dynamo=False, input_names=["x"])  # pyright: ignore[reportArgumentType]
-    options = onnxruntime.SessionOptions()
-    # One photo on each core is faster than all cores on one photo, and gives the same bits however photos are grouped.
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(graph.getvalue(), options, providers=["CPUExecutionProvider"])
+    session = session_of(graph.getvalue())
 
     def run(batch: np.ndarray) -> list[np.ndarray]:
         results = [session.run(None, {"x": one[None]}) for one in batch]

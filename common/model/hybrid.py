@@ -76,14 +76,19 @@ class Hybrid(nn.Module):
         return self._through(self.anatomy.trunk, x).permute(0, 2, 3, 1)
 
     def upper(self, trunk_map: Tensor) -> Tensor:
-        x = self._through(self.anatomy.upper, trunk_map.float().permute(0, 3, 1, 2))
-        return self.esa(self.cbam(self.mobilevit(x).permute(0, 2, 3, 1))).mean((1, 2))
+        return self.upper_map(trunk_map).mean((1, 2))
 
-    def tapped(self, part: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
+    def upper_map(self, trunk_map: Tensor) -> Tensor:
+        x = self._through(self.anatomy.upper, trunk_map.float().permute(0, 3, 1, 2))
+        return self.esa(self.cbam(self.mobilevit(x).permute(0, 2, 3, 1)))
+
+    def tapped(
+        self, part: Callable[[Tensor], Tensor], x: Tensor, pool: Callable[[Tensor], Tensor] = spatial_mean
+    ) -> tuple[Tensor, Tensor]:
         """The output of `trunk` or `upper`, and the read-out's features from it: each block's mean over space."""
         means: list[Tensor] = []
         hooks = [
-            module.register_forward_hook(lambda _module, _input, output: means.append(spatial_mean(output)))
+            module.register_forward_hook(lambda _module, _input, output: means.append(pool(output)))
             for name, module in self.backbone.named_modules()
             if re.fullmatch(self.anatomy.taps, name)
         ]
@@ -113,7 +118,7 @@ def _blank(card: str, readout_features: int) -> Hybrid:
 
 def network_of(model: Model, *, with_readout: bool = False) -> Hybrid:
     """A network with its own copy of the model's weights, ready to predict."""
-    card = model.card.model_dump_json(exclude={"calibration"})
+    card = model.card.model_dump_json(exclude={"calibration", "aliases"})
     network = deepcopy(_blank(card, len(model.weights["readout.mean"]) if with_readout else 0))
     blank = network.state_dict()
     weights = {name: array for name, array in model.weights.items() if with_readout or "readout." not in name}

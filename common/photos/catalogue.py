@@ -1,7 +1,6 @@
-"""The readable photos of a folder, each known by its content."""
+"""The readable photos of a folder or a manifest, each known by its content."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +8,16 @@ import numpy as np
 from PIL import Image
 
 from ..cache import Cache
-from ..classes import class_key
+from ..classes import LONGEST_NAME, MAX_CLASSES, Layout, class_key, distinct_classes
 from ..console import counted, progress, say
 from ..errors import UserError
 from ..parallel import batches, in_parallel
 from ..plan import IMAGE_SIZE
+from ..tables.cells import is_table
 from .decode import UnreadablePhotoError, decode
-from .folder import labelled_files
+from .layout import ADVICE, list_folder
+from .listing import Listed, Listing
+from .manifest import list_manifest
 
 THUMBNAIL = 16
 KEY_BYTES = 16
@@ -23,36 +25,57 @@ KEY_BYTES = 16
 LARGE_FILE_BYTES = 200_000
 
 
-@dataclass(frozen=True, slots=True)
-class Photo:
-    path: Path
-    label: str
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Photo(Listed):
     key: str
     thumbnail: bytes
 
 
-def read_photos(folder: Path, cache: Cache | None) -> list[Photo]:
-    """In an order that depends on content alone. Unreadable files are named and skipped."""
-    files = labelled_files(folder)
+def list_photos(source: Path, layout: Layout | None = None, by: str | None = None) -> Listing:
+    """From a folder or a manifest."""
+    if source.is_dir() and not by:
+        listing = list_folder(source, layout)
+    elif source.is_file() and is_table(source):
+        listing = list_manifest(source, layout, by)
+    elif not source.exists():
+        raise UserError(f"{source} does not exist. Give a folder that holds one folder for each disease.")
+    elif by:
+        raise UserError(f"--by names a column, and {source} is not a CSV or Excel manifest.")
+    else:
+        raise UserError(f"{source} is neither a folder of photos nor a CSV or Excel manifest.")
+    classes = distinct_classes({file.label for file in listing.files})
+    if not 0 < len(classes) <= MAX_CLASSES:
+        raise UserError(f"{source} has {len(classes):,} classes, and may have 1 to {MAX_CLASSES}. {ADVICE}")
+    if too_long := [name for name in classes if len(name) > LONGEST_NAME]:
+        raise UserError(f"The class '{too_long[0][:40]}...' in {source} has over {LONGEST_NAME} characters.")
+    return listing
 
-    def examine_all(batch: Sequence[tuple[Path, str]]) -> list[Photo | str]:
-        return [_examine(path, label, cache) for path, label in batch]
 
+def examine(listing: Listing, cache: Cache | None) -> tuple[list[Photo], dict[Path, str]]:
+    """The photos, in an order that depends on content alone, and why each other file cannot be read."""
     examined: list[Photo | str] = []
     with progress("Reading photos") as report:
-        for batch in in_parallel(examine_all, batches(files, 16)):
+        for batch in in_parallel(lambda files: [_examine(file, cache) for file in files], batches(listing.files, 16)):
             examined += batch
-            report(len(examined) / len(files))
+            report(len(examined) / len(listing.files))
     photos = [photo for photo in examined if isinstance(photo, Photo)]
-    if skipped := [line for line in examined if isinstance(line, str)]:
-        say(*skipped)
+    unreadable = {file.path: why for file, why in zip(listing.files, examined, strict=True) if isinstance(why, str)}
+    keys = {label: class_key(label) for label in {photo.label for photo in photos}}
+    return sorted(photos, key=lambda photo: (photo.key, keys[photo.label])), unreadable
+
+
+def read_photos(listing: Listing, cache: Cache | None) -> list[Photo]:
+    """Unreadable files are named and skipped."""
+    say(*listing.notes)
+    photos, unreadable = examine(listing, cache)
+    say(*(f"Skipping {path}: {why}." for path, why in unreadable.items()))
     if not photos:
-        raise UserError(f"{folder} has no readable photos. Use JPEG, PNG, HEIC, WebP, AVIF, TIFF, BMP or GIF files.")
-    classes = counted(len({class_key(photo.label) for photo in photos}), "class")
-    say(
-        f"{folder}: {counted(len(photos), 'photo')} in {classes}" + (f", {len(skipped):,} skipped." if skipped else ".")
-    )
-    return sorted(photos, key=lambda photo: (photo.key, class_key(photo.label)))
+        formats = "JPEG, PNG, HEIC, WebP, AVIF, TIFF, BMP or GIF"
+        raise UserError(f"{listing.source} has no readable photos. Use {formats} files.")
+    classes = counted(len(distinct_classes(photo.label for photo in photos)), "class")
+    skipped = f", {len(unreadable):,} skipped" if unreadable else ""
+    say(f"{listing.source}: {counted(len(photos), 'photo')} in {classes}{skipped}.")
+    return photos
 
 
 def pixels_of(photo: Photo, size: int, cache: Cache | None) -> np.ndarray:
@@ -72,7 +95,8 @@ def pixels_of(photo: Photo, size: int, cache: Cache | None) -> np.ndarray:
     return pixels
 
 
-def _examine(path: Path, label: str, cache: Cache | None) -> Photo | str:
+def _examine(file: Listed, cache: Cache | None) -> Photo | str:
+    path = file.path
     try:
         stat = path.stat()
         unchanged = ascii(("file", str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
@@ -87,8 +111,9 @@ def _examine(path: Path, label: str, cache: Cache | None) -> Photo | str:
                 if large:
                     cache.put(_pixels_key(key.hex(), IMAGE_SIZE), pixels.tobytes())
     except (UnreadablePhotoError, OSError) as error:
-        return f"Skipping {path}: {getattr(error, 'strerror', error)}."
-    return Photo(path, label, record[:KEY_BYTES].hex(), record[KEY_BYTES:])
+        return str(getattr(error, "strerror", error))
+    key, thumbnail = record[:KEY_BYTES].hex(), record[KEY_BYTES:]
+    return Photo(path, file.label, file.group, file.farm, file.part, key=key, thumbnail=thumbnail)
 
 
 def _content_key(path: Path) -> bytes:

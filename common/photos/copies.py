@@ -8,6 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from ..classes import class_numbers, distinct_classes
 from .catalogue import THUMBNAIL, Photo
 
 # Two thumbnails show one picture if they differ by less than both of these, as a root mean square.
@@ -16,18 +17,26 @@ MOST_OF_CONTRAST = 0.15
 
 
 def picture_lots(photos: Sequence[Photo]) -> np.ndarray:
-    """For each photo a number in [0, 1), as if drawn by lot, that its copies share.
-
-    It depends on the picture alone, so a photo is held out or not whichever farm has it.
-    """
+    """For each photo a number in [0, 1), as if drawn by lot, that its copies share. It depends on the picture alone."""
     distinct = sorted({photo.thumbnail for photo in photos})
     thumbnails = np.frombuffer(b"".join(distinct), np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
     pictures = _pictures(thumbnails)
     lots: dict[int, float] = {}
     for picture, thumbnail in zip(pictures, distinct, strict=True):
-        lots.setdefault(picture, int.from_bytes(hashlib.sha256(thumbnail).digest()[:6]) / 2**48)
+        lots.setdefault(picture, lot_for(thumbnail))
     lot_of = {thumbnail: lots[picture] for picture, thumbnail in zip(pictures, distinct, strict=True)}
     return np.array([lot_of[photo.thumbnail] for photo in photos])
+
+
+def lot_for(content: bytes) -> float:
+    return int.from_bytes(hashlib.sha256(content).digest()[:6]) / 2**48
+
+
+def is_disputed(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
+    """Whether each photo's picture is also filed under another class."""
+    labels = [photo.label for photo in photos]
+    filings = np.unique([pictures, class_numbers(labels, distinct_classes(labels))], axis=1)[0]
+    return np.isin(pictures, filings[1:][filings[1:] == filings[:-1]])
 
 
 def _pictures(thumbnails: np.ndarray) -> list[int]:

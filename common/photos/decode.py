@@ -1,7 +1,10 @@
 """From a file as a phone saved it to upright RGB pixels."""
 
+import base64
+import io
 import warnings
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pi_heif
@@ -20,13 +23,37 @@ class UnreadablePhotoError(Exception):
     """The message says why."""
 
 
-def decode(path: Path, size: int) -> np.ndarray:
+def decode(file: Path | IO[bytes], size: int) -> np.ndarray:
     """The whole photo, squeezed to `size` x `size` x 3 bytes."""
+    return squeezed(upright(file, 2 * size), size)
+
+
+def squeezed(image: Image.Image, size: int) -> np.ndarray:
+    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
+
+
+def preview(file: Path | IO[bytes], side: int) -> Image.Image:
+    """In its own proportions."""
+    return ImageOps.contain(upright(file, side // 2), (side, side))
+
+
+def jpeg(image: Image.Image) -> bytes:
+    """Of the pixels alone, without the place and time that a phone records."""
+    Image.fromarray(np.asarray(image)).save(content := io.BytesIO(), "JPEG", quality=80)
+    return content.getvalue()
+
+
+def data_url(image: Image.Image) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg(image)).decode()
+
+
+def upright(file: Path | IO[bytes], least_side: int) -> Image.Image:
+    """In RGB. Where the format allows, a large photo is decoded at a fraction of its size."""
     try:
-        with Image.open(path, formats=FORMATS) as image:
-            image.draft(None, (2 * size, 2 * size))
+        with Image.open(file, formats=FORMATS) as image:
+            image.draft(None, (least_side, least_side))
             ImageOps.exif_transpose(image, in_place=True)
-            return np.asarray(_rgb(image).resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
+            return _rgb(image)
     except UnidentifiedImageError:
         raise UnreadablePhotoError("it is not a photo, or it is damaged") from None
     except Image.DecompressionBombError:

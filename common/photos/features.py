@@ -7,18 +7,12 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from ..cache import Cache
-from ..model.file import Model, Preprocessing
+from ..console import progress
+from ..model.file import FLIPS, Model
 from ..model.frozen import frozen
 from ..parallel import batches, in_parallel
 from .catalogue import Photo, pixels_of
 from .published import enhanced
-
-FLIPS = ((), (0, 1), (0,), (1,))
-"""The axes that each view reverses."""
-
-
-def prepared(pixels: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
-    return enhanced(pixels) if preprocessing.enhance else pixels
 
 
 class Extractor:
@@ -32,15 +26,21 @@ class Extractor:
         self.batch_size = 4 if self._frozen.device.type == "cpu" else 32
 
     def pixels(self, photo: Photo) -> np.ndarray:
-        return prepared(pixels_of(photo, self._preprocessing.image_size, self._cache), self._preprocessing)
+        pixels = pixels_of(photo, self._preprocessing.image_size, self._cache)
+        return enhanced(pixels) if self._preprocessing.enhance else pixels
 
     def features(self, photos: Sequence[Photo]) -> Iterator[np.ndarray]:
         """In batches, a row for each photo."""
         return in_parallel(self._features, batches(photos, self.batch_size))
 
-    def features_of_pixels(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
-        ready = np.stack([prepared(one, self._preprocessing) for one in pixels])
-        return self._mean_over_views(lambda view: self._trunk(ready, [view] * len(ready)))
+    def each(self, photos: Sequence[Photo], measure: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+        """Every photo's features, or what `measure` makes of them, while showing progress."""
+        rows: list[np.ndarray] = []
+        with progress("Passing photos through the model") as report:
+            for batch in self.features(photos):
+                rows += list(measure(batch))
+                report(len(rows) / len(photos))
+        return np.stack(rows)
 
     def maps(self, photos: Sequence[Photo], views: Sequence[int]) -> list[np.ndarray]:
         """The trunk's map and features for one view of each photo."""
@@ -49,29 +49,22 @@ class Extractor:
     def _features(self, photos: Sequence[Photo]) -> np.ndarray:
         def compute(absent: list[int]) -> list[bytes]:
             some, pixels = [photos[i] for i in absent], remembered(self.pixels)
-            rows = self._mean_over_views(lambda view: self._cached_trunk(some, [view] * len(some), pixels))
-            return [row.tobytes() for row in rows]
+            views = []
+            for view in range(self._preprocessing.views):
+                maps, lower = self._cached_trunk(some, [view] * len(some), pixels)
+                pooled, upper = self._frozen.run("upper", maps)
+                views.append(np.concatenate([lower, upper, pooled], axis=1))
+            return [row.tobytes() for row in np.mean(views, axis=0)]
 
         rows = _through(self._cache, [f"features {self._features_key} {photo.key}" for photo in photos], compute)
         return np.stack([np.frombuffer(row, np.float32) for row in rows])
-
-    def _mean_over_views(self, trunk: Callable[[int], list[np.ndarray]]) -> np.ndarray:
-        rows = []
-        for view in range(self._preprocessing.views):
-            maps, lower = trunk(view)
-            pooled, upper = self._frozen.run("upper", maps)
-            rows.append(np.concatenate([lower, upper, pooled], axis=1))
-        return np.mean(rows, axis=0)
-
-    def _trunk(self, pixels: Sequence[np.ndarray] | np.ndarray, views: Sequence[int]) -> list[np.ndarray]:
-        flipped = [np.flip(one, FLIPS[view]) for one, view in zip(pixels, views, strict=True)]
-        return self._frozen.run("trunk", np.stack(flipped))
 
     def _cached_trunk(
         self, photos: Sequence[Photo], views: Sequence[int], pixels: Callable[[Photo], np.ndarray]
     ) -> list[np.ndarray]:
         def compute(absent: list[int]) -> list[bytes]:
-            outputs = self._trunk([pixels(photos[i]) for i in absent], [views[i] for i in absent])
+            flipped = [np.flip(pixels(photos[i]), FLIPS[views[i]]) for i in absent]
+            outputs = self._frozen.run("trunk", np.stack(flipped))
             return [save({"map": m, "features": f}) for m, f in zip(*outputs, strict=True)]
 
         keys = [f"map {self._frozen.trunk_key} {view} {p.key}" for p, view in zip(photos, views, strict=True)]

@@ -1,0 +1,106 @@
+"""farmfed predict, evaluate, export and serve"""
+
+import json
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from ..common.errors import UserError
+from .parsing import MODEL, PHOTOS, Commands, add_layout_option
+
+PAGE_PORT = 8000
+
+
+def add_commands(commands: Commands) -> None:
+    predict = commands.add(_predict, "Diagnose photos")
+    evaluate = commands.add(_evaluate, "Score a model on labelled photos")
+    export = commands.add(_export, "Write one ONNX file that a field device can run")
+    serve = commands.add(_serve, "Diagnose photos from a phone's browser")
+    for uses in (predict, evaluate, export, serve):
+        uses.add_argument("model", type=Path, metavar="MODEL", help=MODEL)
+    for answers in (predict, evaluate):
+        answers.add_argument("--json", action="store_true", help="Print JSON")
+
+    predict.add_argument("paths", type=Path, nargs="+", metavar="PATH", help="Photos, or folders of them")
+    predict.add_argument("--together", action="store_true", help="The photos are of one plant: give one answer")
+    predict.add_argument("--csv", type=Path, metavar="FILE.csv", help="Write the answers to a spreadsheet")
+    predict.add_argument("--heat-maps", type=Path, metavar="DIR", help="Write pictures of where the model looked")
+
+    evaluate.add_argument("path", type=Path, metavar="PATH", help=PHOTOS)
+    add_layout_option(evaluate)
+
+    export.add_argument("--out", type=Path, required=True, metavar="FILE.onnx", help="The file to write")
+    export.add_argument("--int8", action="store_true", help="Store the weights in 8 bits, at under a third of the size")
+
+    where = serve.add_mutually_exclusive_group()
+    where.add_argument("--network", action="store_true", help="Open it to the farm's network, with a private link")
+    where.add_argument("--listen", metavar="HOST:PORT", help=f"Where to listen (default: 127.0.0.1:{PAGE_PORT})")
+    serve.add_argument("--new-link", action="store_true", help="Make a new private link, and end the old one")
+
+
+def _predict(arguments: Namespace) -> None:
+    from ..common.console import printable, progress, say
+    from ..common.files import refuse_writing_inside, require_suffix, write_whole
+    from ..common.model.fast import load_fast
+    from ..field.heat import heat_map_writer
+    from ..field.predict import Diagnosis, combined, photo_files, predict, summary_of, table_of
+
+    for path in arguments.paths:
+        for option, out in (("--csv", arguments.csv), ("--heat-maps", arguments.heat_maps)):
+            if out:
+                refuse_writing_inside(path, out, option)
+    if arguments.csv:
+        require_suffix(arguments.csv, ".csv")
+    files, model, answers = photo_files(arguments.paths), load_fast(arguments.model), []
+    with progress("Diagnosing") as report:
+        for answer in predict(model, files, arguments.heat_maps and heat_map_writer(files, arguments.heat_maps)):
+            answers.append(answer)
+            report(len(answers) / len(files))
+
+    diagnoses = [answer for answer in answers if isinstance(answer, Diagnosis)]
+    together = combined(diagnoses, model.card) if arguments.together and diagnoses else None
+    if arguments.json:
+        each = [{"file": answer.file} | asdict(answer) for answer in answers]
+        print(json.dumps(asdict(together) | {"photos": each} if together else each, indent=1))
+    else:
+        lines = [] if arguments.csv else [f"{answer.file}: {answer}" for answer in answers]
+        for line in [*lines, f"Together: {together}"] if together else lines:
+            print(printable(line))
+    if not diagnoses:
+        raise UserError("No photo could be read.")
+    if arguments.csv:
+        from ..common.tables.cells import csv_bytes
+
+        write_whole(arguments.csv, csv_bytes(table_of(answers, model.card)))
+    if len(answers) > 1 and not together:
+        say(*summary_of(answers))
+
+
+def _evaluate(arguments: Namespace) -> None:
+    from ..common.console import printable
+    from ..common.model.fast import load_fast
+    from ..common.photos.catalogue import list_photos, read_photos
+    from ..field.evaluate import evaluate
+
+    model = load_fast(arguments.model)
+    scores = evaluate(model, read_photos(list_photos(arguments.path, arguments.layout).for_testing(), None))
+    if arguments.json:
+        print(json.dumps(scores.model_dump(), indent=1))
+    else:
+        print(scores, *(printable(f"  F1 {f1:.3f}  {name}") for name, f1 in scores.per_class_f1.items()), sep="\n")
+
+
+def _export(arguments: Namespace) -> None:
+    from ..field.export import export
+
+    export(arguments.model, arguments.out, int8=arguments.int8)
+    print(arguments.out)
+
+
+def _serve(arguments: Namespace) -> None:
+    from ..common.link import parse_address
+    from ..common.model.fast import load_fast
+    from ..field.serve import serve
+
+    address = parse_address(arguments.listen or ("0.0.0.0" if arguments.network else "127.0.0.1"), PAGE_PORT)
+    serve(load_fast(arguments.model), address, new_link=arguments.new_link)

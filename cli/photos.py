@@ -1,0 +1,90 @@
+"""farmfed check, adapt and cache"""
+
+import json
+import shutil
+from argparse import Namespace
+from pathlib import Path
+
+from ..common.errors import UserError
+from .parsing import MODEL, PHOTOS, Commands, add_layout_option
+
+
+def add_commands(commands: Commands) -> None:
+    check = commands.add(_check, "Find unreadable, copied, blurred, dark and mislabelled photos")
+    check.add_argument("path", type=Path, metavar="PATH", help=PHOTOS)
+    check.add_argument("--labels", action="store_true", help="Also look for wrong labels, which takes longer")
+    check.add_argument("--model", type=Path, help="Also find the photos that are unlike this model's")
+    check.add_argument("--sheet", type=Path, metavar="FILE.html", help="The contact sheet (default: in the cache)")
+
+    adapt = commands.add(_adapt, "Tune a shared model to this farm's photos, on this machine alone")
+    adapt.add_argument("model", type=Path, metavar="MODEL", help=MODEL)
+    data = adapt.add_mutually_exclusive_group(required=True)
+    data.add_argument("path", type=Path, nargs="?", metavar="PATH", help=PHOTOS)
+    data.add_argument("--data", type=Path, metavar="PATH", help="The same, as farm-client takes it")
+    adapt.add_argument(
+        "--out", type=Path, default=Path("adapted-model"), metavar="DIR", help="For the model (default: adapted-model)"
+    )
+    for reads in (check, adapt):
+        reads.add_argument("--json", action="store_true", help="Print JSON")
+        add_layout_option(reads)
+
+    cache = commands.add(_cache, "Show the cache's place and size")
+    cache.add_argument("--clear", action="store_true", help="Empty it; models and invitations are not in it")
+
+
+def _check(arguments: Namespace) -> None:
+    from ..client.check import check
+    from ..client.sheet import contact_sheet, summary_lines
+    from ..common.cache import Cache
+    from ..common.console import printable, say
+    from ..common.files import cache_home, refuse_writing_inside, require_suffix, write_whole
+    from ..common.link import name_of
+    from ..common.model.file import load_model
+    from ..common.photos.catalogue import list_photos
+
+    listing = list_photos(arguments.path, arguments.layout)
+    sheet = arguments.sheet or cache_home() / "checks" / f"{name_of(bytes(arguments.path.resolve()))[:8]}.html"
+    require_suffix(sheet, ".html")
+    refuse_writing_inside(arguments.path, sheet, "--sheet")
+    say(*listing.notes)
+    findings = check(listing, Cache(), labels=arguments.labels, model=arguments.model and load_model(arguments.model))
+    lines = map(printable, summary_lines(findings))
+    print(json.dumps(findings.as_json(), indent=1) if arguments.json else "\n".join(lines), flush=True)
+    write_whole(sheet, contact_sheet(arguments.path, findings))
+    say("", f"Look at them: {sheet.resolve().as_uri()}", *["For wrong labels, add --labels."] * (not arguments.labels))
+
+
+def _adapt(arguments: Namespace) -> None:
+    from ..common.cache import Cache
+    from ..common.console import say
+    from ..common.files import refuse_writing_inside
+    from ..common.model.fast import save_model
+    from ..common.model.file import load_model
+    from ..common.photos.catalogue import list_photos, read_photos
+
+    data, model, cache = arguments.data or arguments.path, load_model(arguments.model), Cache()
+    refuse_writing_inside(data, arguments.out)
+    if (arguments.out / "summary.json").exists() or arguments.out.is_file():
+        raise UserError(f"{arguments.out} is a finished run or a file, and is never overwritten. Choose another --out.")
+    photos = read_photos(list_photos(data, arguments.layout).for_learning(), cache)
+    from ..client.adapt import adapt  # Importing PyTorch takes seconds, so mistakes are reported first.
+
+    result = adapt(model, photos, cache)
+    save_model(result.model, arguments.out)
+    say(f"Before: {result.before}.", f"After:  {result.after}, each held out in turn.")
+    if result.is_adapted:
+        say("Keeping the adapted model. A photo that was given a disease which this farm lacks still gets it.")
+    else:
+        say("Keeping the model as it was. If it has already learnt from these photos, adapt with newer ones.")
+    report = {"adapted": result.is_adapted, "before": result.before.model_dump(), "after": result.after.model_dump()}
+    print(json.dumps(report | {"out": str(arguments.out)}, indent=1) if arguments.json else arguments.out)
+
+
+def _cache(arguments: Namespace) -> None:
+    from ..common.cache import cache_limit
+    from ..common.files import cache_home
+
+    if arguments.clear and cache_home().exists():
+        shutil.rmtree(cache_home())
+    size = sum(path.stat().st_size for path in cache_home().rglob("*") if path.is_file())
+    print(f"{cache_home()}: {size / 1e9:.2f} GB of at most {cache_limit() / 1e9:g} GB")

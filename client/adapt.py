@@ -1,0 +1,89 @@
+"""Tuning the shared model to one farm's photos, on that farm alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..common.arrays import Arrays
+from ..common.cache import Cache
+from ..common.classes import unknown_classes
+from ..common.console import say
+from ..common.crossfit import MOST_ROWS, cross_fit
+from ..common.errors import UserError
+from ..common.metrics import Scores, best_temperature, calibration_losses, confusion_counts, scores_from
+from ..common.model import home, reading
+from ..common.model.file import SHARPNESS, Model
+from ..common.photos.catalogue import Photo
+from ..common.photos.copies import picture_lots
+from ..common.photos.features import Extractor
+from ..common.photos.holdout import held_out_order, units_of
+from ..common.plan import Plan
+
+FEWEST_PHOTOS = 10
+HELD_OUT_FOR_HOME = 0.25
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    model: Model
+    """The better of the two."""
+    is_adapted: bool
+    before: Scores
+    after: Scores
+
+
+def adapt(start: Model, photos: Sequence[Photo], cache: Cache) -> Adaptation:
+    """An adapted `start` is adapted afresh from its shared part, and kept unless that does better."""
+    photos, truth = _usable(start, photos)
+    pictures, classes = picture_lots(photos), start.card.classes
+    units = units_of(photos, pictures)
+    if len(set(units)) < 2 or len(set(pictures)) < FEWEST_PHOTOS:
+        raise UserError(f"Adapting needs {FEWEST_PHOTOS} different photos of the model's classes, in over one group.")
+    features = Extractor(start, cache).each(photos)
+    weights = {name: array for name, array in start.weights.items() if ".local_" not in name}
+    held, shared = np.isin(np.arange(len(classes)), truth).astype(np.float32), reading.logits(weights, features)
+
+    # Only differences among the farm's classes are learnt. A head's logits are on a larger scale than ridge scores.
+    scale = 1 if start.has_readout else SHARPNESS
+    missed = (scale * np.eye(len(classes))[truth] - shared) * held
+    missed -= missed.sum(axis=1, keepdims=True) / held.sum() * held
+    fit = cross_fit(reading.terms(weights, features, 2 * features.shape[1]), missed, units, Plan().penalty)
+    tuned = reading.adapted(shared, fit.held_out, held)
+    before, after = (
+        scores_from(confusion_counts(truth, logits.argmax(axis=1), len(classes)), classes)
+        for logits in (start.logits(features), tuned)
+    )
+
+    drift = home.drift_notice(reading.novelty(weights, features))
+    say(*filter(None, [drift]))
+    gain = (after.accuracy or 0) - (before.accuracy or 0)
+    if gain < 0 or (gain == 0 and not drift):
+        return Adaptation(start, False, before, after)
+    weights |= {"readout.local_weight": fit.weights, "readout.local_classes": held}
+    if drift:
+        weights |= home.joined_homes(weights, _own_home(weights, features, held_out_order(photos, pictures)))
+    # The farm's photos cannot vouch for the other classes, so the model never becomes bolder than it was.
+    temperature = max(
+        start.card.calibration.temperature, best_temperature(calibration_losses(tuned, truth), len(truth))
+    )
+    calibration = start.card.calibration.model_copy(update={"temperature": temperature})
+    return Adaptation(Model(start.card.model_copy(update={"calibration": calibration}), weights), True, before, after)
+
+
+def _usable(model: Model, photos: Sequence[Photo]) -> tuple[list[Photo], np.ndarray]:
+    labels = model.card.names_for([photo.label for photo in photos])
+    if unknown := unknown_classes(labels, model.card.classes):
+        say(f"Leaving out {', '.join(unknown)}: only a run with the other farms can add a class.")
+    truth = np.array(model.card.numbers(labels))
+    rows = np.flatnonzero(truth >= 0)
+    if len(rows) > MOST_ROWS:
+        say(f"Adapting on {MOST_ROWS:,} of the photos, taken at random.")
+        rows = rows[:MOST_ROWS]  # They are ordered by their hashes.
+    return [photos[row] for row in rows], truth[rows]
+
+
+def _own_home(weights: Arrays, features: np.ndarray, order: np.ndarray) -> Arrays:
+    kept_back = order < HELD_OUT_FOR_HOME
+    shape = home.shape_of_home(home.spread([reading.sketch(weights, features[~kept_back])]))
+    return shape | home.limit_of_home(home.distance_counts(reading.distances(weights | shape, features[kept_back])[0]))

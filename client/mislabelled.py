@@ -1,0 +1,49 @@
+"""Photos that look like another class than their own, judged by a read-out that has not seen them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..common.cache import Cache
+from ..common.classes import class_numbers, distinct_classes
+from ..common.crossfit import MOST_ROWS, cross_fit
+from ..common.model import reading
+from ..common.model.file import Architecture, Card, Model, Preprocessing
+from ..common.model.pretrained import fresh_layers, pretrained_backbone
+from ..common.photos.catalogue import Photo
+from ..common.photos.features import Extractor
+from ..common.plan import Plan
+
+# A cautious fit, which has not learnt the other wrong labels.
+PENALTY = 5000
+MARGIN = 0.3
+FEWEST_OF_A_CLASS = 10
+
+
+def wrong_labels(photos: Sequence[Photo], pictures: np.ndarray, cache: Cache) -> list[tuple[Photo, str]]:
+    classes = distinct_classes(photo.label for photo in photos)
+    if len(classes) < 2:
+        return []
+    labels = np.array(class_numbers([photo.label for photo in photos], classes))
+    extractor, suspects = Extractor(_as_in_a_quick_run(classes), cache), []
+    for rows in np.array_split(np.argsort(pictures), -(-len(photos) // MOST_ROWS)):
+        features = extractor.each([photos[row] for row in rows])
+        moments = {"readout.mean": features.mean(axis=0), "readout.scale": reading.scale_of(features.var(axis=0))}
+        targets = np.eye(len(classes))[labels[rows]]
+        shares = targets.mean(axis=0)
+        scores = (
+            shares + cross_fit(reading.standardised(moments, features), targets - shares, pictures[rows], PENALTY)[1]
+        )
+        margins = scores.max(axis=1) - (scores * targets).sum(axis=1)
+        # Every photo of a rare class looks like something else.
+        suspect = (margins > MARGIN) & (targets @ targets.sum(axis=0) >= FEWEST_OF_A_CLASS)
+        suspects += zip(-margins[suspect], rows[suspect], scores[suspect].argmax(axis=1), strict=True)
+    return [(photos[row], classes[other]) for _, row, other in sorted(suspects)]
+
+
+def _as_in_a_quick_run(classes: tuple[str, ...]) -> Model:
+    """So that the features are cached for that run."""
+    plan = Plan(recipe="quick")
+    architecture, preprocessing = Architecture(backbone=plan.backbone), Preprocessing(views=plan.views)
+    card = Card(architecture=architecture, classes=classes, preprocessing=preprocessing)
+    return Model(card, pretrained_backbone(plan.backbone, None) | fresh_layers(card))

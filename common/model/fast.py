@@ -1,0 +1,97 @@
+"""Running a model's fast form, which needs no PyTorch."""
+
+import json
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnxruntime
+
+from ..console import say
+from ..errors import UserError, reason
+from ..files import cache_home, write_whole
+from .file import MODEL_FILE, Card, Model, card_from, digest_of, load_model, model_file
+
+
+class Outputs(NamedTuple):
+    """For one photo."""
+
+    probabilities: np.ndarray
+    sure: np.bool_
+    novelty: np.float32
+    heat: np.ndarray
+
+
+OUTPUTS = Outputs._fields
+
+
+def input_name(card: Card) -> str:
+    """The graph cannot enhance a photo, and a program that forgets to must fail rather than be wrong."""
+    return "enhanced_pixels" if card.preprocessing.enhance else "pixels"
+
+
+def session_of(graph: Path | bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    # One photo on each core is faster than all cores on one photo, and gives the same bits however photos are grouped.
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+class FastModel:
+    """May be called from many threads."""
+
+    def __init__(self, graph: bytes, name: object) -> None:
+        try:
+            self._session = session_of(graph)
+            about = dict(self._session.get_modelmeta().custom_metadata_map)
+            self.source = json.loads(about.pop("source", "null"))
+            self.card = card_from(about, name)
+        except UserError:
+            raise
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise UserError(f"{name} is damaged or is not a farmfed model: {reason(error)}. Copy it again.") from None
+
+    def __call__(self, pixels: np.ndarray) -> Outputs:
+        if self.card.preprocessing.enhance:
+            from ..photos.published import enhanced  # OpenCV is slow to import.
+
+            pixels = enhanced(pixels)
+        outputs = self._session.run(OUTPUTS, {input_name(self.card): pixels[None]})
+        return Outputs(*(np.asarray(output)[0] for output in outputs))
+
+
+def load_fast(path: Path) -> FastModel:
+    """From an ONNX file, a model file or its folder. A model that came without its fast form gets one, once."""
+    if path.suffix.lower() == ".onnx":
+        return FastModel(path.read_bytes(), path)
+    file = model_file(path)
+    digest = digest_of(file.read_bytes())
+    cached = cache_home() / "fast" / f"{digest}.onnx"
+    for candidate in (file.with_suffix(".onnx"), cached):
+        with suppress(OSError, UserError):
+            if (fast := FastModel(candidate.read_bytes(), candidate)).source == digest:
+                return fast
+    graph = _graph(load_model(file))
+    with suppress(OSError):
+        write_whole(cached, graph)
+    return FastModel(graph, file)
+
+
+def save_model(model: Model, folder: Path) -> None:
+    """With its fast form. An earlier model there is kept under a dated name."""
+    file, content = folder / MODEL_FILE, model.to_bytes()
+    if file.exists() and (earlier := file.read_bytes()) != content:
+        kept = file.with_stem(f"model-{datetime.fromtimestamp(file.stat().st_mtime):%Y-%m-%d-%H%M%S}")
+        write_whole(kept, earlier)
+        say(f"The earlier model is kept as {kept}.")
+    write_whole(file.with_suffix(".onnx"), _graph(model))
+    write_whole(file, content)
+
+
+def _graph(model: Model) -> bytes:
+    from .graph import fast_form  # Importing PyTorch takes seconds.
+
+    return fast_form(model).SerializeToString()

@@ -1,0 +1,90 @@
+"""From features to a diagnosis.
+
+`xp` is NumPy, or PyTorch while the ONNX graph is traced, so that farms and field devices share these formulas.
+"""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+Weights = Mapping[str, Array]
+
+USUAL_MAGNITUDE = 0.75
+SKETCH, FOLDS = 1024, 5
+FAR_BELOW = 1e9
+
+
+def scale_of(variance: np.ndarray) -> np.ndarray:
+    """The floor keeps a feature that hardly varies from being blown up."""
+    return np.sqrt(np.maximum(variance, 0) + 1e-5)
+
+
+def standardised(weights: Weights, features: Array) -> Array:
+    return (features - weights["readout.mean"]) / weights["readout.scale"]
+
+
+def terms(weights: Weights, features: Array, count: int, xp: Array = np) -> Array:
+    """What a read-out weighs: the standardised features and then, if `count` has room, their magnitudes.
+
+    With the magnitudes, a feature can count differently above and below its mean.
+    """
+    z = standardised(weights, features)
+    return z if count == len(weights["readout.mean"]) else xp.concat([z, abs(z) - USUAL_MAGNITUDE], 1)
+
+
+def logits(weights: Weights, features: Array, xp: Array = np) -> Array:
+    """By the read-out if one was solved, and else by the head, which reads the last of the features."""
+    if "readout.weight" in weights:
+        shared = _weighed(weights, "readout.weight", features, xp) + weights["readout.bias"]
+    else:
+        head = weights["head.weight"]
+        shared = (head @ features[:, -int(head.shape[1]) :].T).T + weights["head.bias"]
+    if "readout.local_weight" not in weights:
+        return shared
+    local = _weighed(weights, "readout.local_weight", features, xp)
+    return adapted(shared, local, weights["readout.local_classes"], xp)
+
+
+def adapted(shared: Array, local: Array, held: Array, xp: Array = np) -> Array:
+    """A farm's correction reorders the classes that it holds, and leaves the best of them as high as it was.
+
+    So a photo that the shared model gives to any other class keeps that class.
+    """
+
+    def best_held(scores: Array) -> Array:
+        return xp.amax(scores - FAR_BELOW * (1 - held), 1)[:, None]
+
+    return shared + held * (local + best_held(shared) - best_held(shared + local))
+
+
+def sketch(weights: Weights, features: Array) -> Array:
+    """The lower blocks' features, added in fives. Training bends the upper ones until every leaf looks at home."""
+    return standardised(weights, features)[:, : FOLDS * SKETCH].reshape(-1, FOLDS, SKETCH).sum(1)
+
+
+def distances(weights: Weights, features: Array) -> Array:
+    """For each home, how far each photo strays along the directions in which that home's photos do not vary."""
+    offsets = sketch(weights, features).T - weights["readout.home_centre"][:, :, None]
+    return ((weights["readout.home_directions"] @ offsets) ** 2).sum(1) ** 0.5
+
+
+def novelty(weights: Weights, features: Array, xp: Array = np) -> Array:
+    """Above 1 for a photo unlike those that the model learnt from, and for every photo if it has no home."""
+    if "readout.home_limit" not in weights:
+        return 0 * features[:, 0] + FAR_BELOW
+    return xp.amin(distances(weights, features) / weights["readout.home_limit"][:, None], 0)
+
+
+def diagnosis(weights: Weights, features: Array, temperature: float, sure_above: float, xp: Array = np) -> list[Array]:
+    """Each photo's probabilities, whether it is sure, and its novelty."""
+    scores = logits(weights, features, xp) / temperature
+    odds = xp.exp(scores - xp.amax(scores, 1)[:, None])
+    probabilities, strangeness = odds / odds.sum(1)[:, None], novelty(weights, features, xp)
+    return [probabilities, (xp.amax(probabilities, 1) >= sure_above) & (strangeness <= 1), strangeness]
+
+
+def _weighed(weights: Weights, name: str, features: Array, xp: Array) -> Array:
+    # With the weights on the left, the graph holds no second, transposed copy of them.
+    return (weights[name] @ terms(weights, features, int(weights[name].shape[1]), xp).T).T

@@ -1,0 +1,77 @@
+"""One ONNX file for a field device."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ..common.files import require_suffix, write_whole
+from ..common.model.file import load_model
+
+SMALLEST_PACKED = 64
+# The first layers stay in 16 bits. Novelty is read from them, and 8 bits would make most photos unfamiliar.
+FINE_WEIGHTS = 360_000
+# Each feature is a small difference from these, so any rounding of them would swamp it.
+EXACT = ("readout_mean",)
+
+
+def export(model_path: Path, out: Path, *, int8: bool) -> None:
+    require_suffix(out, ".onnx")
+    model = load_model(model_path)
+    from ..common.model.graph import fast_form  # Importing PyTorch takes seconds, so mistakes are reported first.
+
+    graph = fast_form(model)
+    if int8:
+        _pack_weights(graph.graph)
+        _shorten_names(graph.graph)
+        about = {entry.key: entry.value for entry in graph.metadata_props}
+        # Else `predict` could take this file for the model's own fast form.
+        helper.set_model_props(graph, about | {"source": json.dumps(f"int8 of {json.loads(about['source'])}")})
+    write_whole(out, graph.SerializeToString())
+
+
+def to_int8(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Levels, and a step for each row. Rounding errors cancel along a row, since most inputs have a positive mean."""
+    rows = weights.reshape(-1, weights.shape[-1]) if weights.ndim < 4 else weights.reshape(len(weights), -1)
+    step = (np.abs(rows).max(axis=1, keepdims=True) / 126.9).clip(1e-20).astype(np.float32)
+    exact = rows / step
+    levels = np.rint(exact)
+    error = exact - levels
+    owed = np.rint(error.sum(axis=1, keepdims=True))
+    nearest_to_flipping = (-error * np.sign(owed)).argsort(axis=1).argsort(axis=1)
+    levels += np.sign(owed) * (nearest_to_flipping < np.abs(owed))
+    step_shape = (*weights.shape[:-1], 1) if weights.ndim < 4 else (-1, 1, 1, 1)
+    return levels.astype(np.int8).reshape(weights.shape), step.reshape(step_shape)
+
+
+def _pack_weights(graph: onnx.GraphProto) -> None:
+    """ONNX Runtime unpacks them as it loads the file, and computes in float32."""
+    tensors, passed = {tensor.name: tensor for tensor in graph.initializer}, 0
+    for name in dict.fromkeys(name for node in list(graph.node) for name in node.input if name in tensors):
+        tensor, weights = tensors[name], numpy_helper.to_array(tensors[name])
+        passed += weights.size
+        if weights.dtype != np.float32 or weights.size < SMALLEST_PACKED or name in EXACT:
+            continue
+        # Depthwise kernels are few, and each weight matters.
+        if passed < FINE_WEIGHTS or weights.ndim == 1 or (weights.ndim == 4 and weights.shape[1] == 1):
+            packed, nodes = {f"{name}:packed": weights.astype(np.float16)}, []
+        else:
+            packed = dict(zip((f"{name}:packed", f"{name}:step"), to_int8(weights), strict=True))
+            nodes = [helper.make_node("Mul", [f"{name}:levels", f"{name}:step"], [name])]
+        unpacked = f"{name}:levels" if nodes else name
+        for node in (*nodes, helper.make_node("Cast", [f"{name}:packed"], [unpacked], to=onnx.TensorProto.FLOAT)):
+            graph.node.insert(0, node)
+        graph.initializer.remove(tensor)
+        graph.initializer.extend(numpy_helper.from_array(array, key) for key, array in packed.items())
+
+
+def _shorten_names(graph: onnx.GraphProto) -> None:
+    names = {"": ""} | {value.name: value.name for value in (*graph.input, *graph.output)}
+    for tensor in graph.initializer:
+        tensor.name = names.setdefault(tensor.name, f"{len(names):x}")
+    for node in graph.node:
+        node.ClearField("name")
+        for side in (node.input, node.output):
+            side[:] = [names.setdefault(name, f"{len(names):x}") for name in side]
