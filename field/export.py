@@ -12,7 +12,7 @@ from ..common.model.file import load_model
 
 SMALLEST_PACKED = 64
 # The first layers stay in 16 bits. Novelty is read from them, and 8 bits would make most photos unfamiliar.
-FINE_WEIGHTS = 360_000
+FINE_WEIGHTS = 150_000
 # Each feature is a small difference from these, so any rounding of them would swamp it.
 EXACT = ("readout_mean",)
 

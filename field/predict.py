@@ -17,9 +17,10 @@ from ..common.parallel import in_parallel
 from ..common.photos.decode import UnreadablePhotoError, decode
 from ..common.photos.folder import files_under
 
-Doubt = Literal["unfamiliar", "close call", "photos disagree"]
+Doubt = Literal["unfamiliar", "unchecked", "close call", "photos disagree"]
 DOUBTS: dict[Doubt, str] = {
     "unfamiliar": "This is unlike the photos that the model learnt from.",
+    "unchecked": "This model cannot tell whether a photo is of the kind that it learnt from.",
     "close call": "More than one answer fits.",
     "photos disagree": "The photos show different things.",
 }
@@ -43,7 +44,7 @@ class Verdict:
 @dataclass(frozen=True)
 class Diagnosis(Verdict):
     file: str
-    novelty: float
+    novelty: float | None
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,9 @@ def predict(
 
 
 def diagnosis_from(outputs: Outputs, card: Card, file: str) -> Diagnosis:
-    doubt = None if outputs.sure else "close call" if outputs.novelty <= 1 else "unfamiliar"
-    return Diagnosis(**vars(_verdict(outputs.probabilities, card, doubt)), file=file, novelty=float(outputs.novelty))
+    novelty = float(outputs.novelty) if np.isfinite(outputs.novelty) else None
+    doubt = None if outputs.sure else "unchecked" if novelty is None else "unfamiliar" if novelty > 1 else "close call"
+    return Diagnosis(**vars(_verdict(outputs.probabilities, card, doubt)), file=file, novelty=novelty)
 
 
 def combined(diagnoses: Sequence[Diagnosis], card: Card) -> Verdict:
@@ -94,6 +96,8 @@ def combined(diagnoses: Sequence[Diagnosis], card: Card) -> Verdict:
     probabilities = np.exp(log_softmax(evidence.mean(axis=0)))
     if 2 * len(familiar) < len(diagnoses):
         return _verdict(probabilities, card, "unfamiliar")
+    if familiar[0].doubt == "unchecked":
+        return _verdict(probabilities, card, "unchecked")
     # Two healthy leaves must not outvote a sick one.
     if {one.label for one in diagnoses if one.sure} - {card.classes[probabilities.argmax()]}:
         return _verdict(np.exp(evidence).mean(axis=0), card, "photos disagree")
@@ -105,7 +109,7 @@ def summary_of(answers: Sequence[Diagnosis | Unreadable]) -> list[str]:
     counts = Counter(one.label for one in diagnoses if one.sure).most_common()
     counts += [("not sure", sum(not one.sure for one in diagnoses)), ("skipped", len(answers) - len(diagnoses))]
     tally = ", ".join(f"{count:,} {name}" for name, count in counts if count)
-    return [f"In all: {tally}.", *filter(None, [drift_notice(np.array([one.novelty for one in diagnoses]))])]
+    return [f"In all: {tally}.", *filter(None, [drift_notice(np.array([one.novelty or 0 for one in diagnoses]))])]
 
 
 def table_of(answers: Sequence[Diagnosis | Unreadable], card: Card) -> Iterator[list[str | float]]:

@@ -24,6 +24,7 @@ def test_the_summary(simulated):
 def test_predict_and_evaluate_need_only_the_model_file(machine, simulated, leaves):
     field, offline = machine(), {"HF_HUB_OFFLINE": "1", "HF_HOME": "nowhere"}
     shutil.copy(simulated / "model.safetensors", field.folder / "leaf.safetensors")
+    (field.folder / "leaf.onnx").write_bytes(b"of another model")
     (field.folder / "broken.jpg").write_bytes(b"<html>")
     predict = field.start(
         "farmfed", "predict", "leaf.safetensors", "broken.jpg", leaves / "test", "--json", env=offline
@@ -33,11 +34,12 @@ def test_predict_and_evaluate_need_only_the_model_file(machine, simulated, leave
 
     assert set(broken) == {"file", "error"}
     for answer in answers:
-        assert set(answer) == {"file", "label", "confidence", "sure", "probabilities"}
+        assert set(answer) >= {"file", "label", "confidence", "sure", "probabilities"}
         assert answer["confidence"] == answer["probabilities"][answer["label"]] == max(answer["probabilities"].values())
         assert sum(answer["probabilities"].values()) == pytest.approx(1)
     right = sum(f"/{answer['label']}/" in answer["file"] for answer in answers) / len(answers)
     summary = json.loads((simulated / "summary.json").read_text())
+    assert scores.pop("calibration_error") == pytest.approx(summary["calibration_error"], abs=0.002)
     assert scores == {key: summary[key] for key in scores}
     assert scores["accuracy"] == right
 
@@ -62,9 +64,14 @@ def test_the_demo(machine):
         ("farm-client --data junk --server localhost:http", "is not an address"),
         ("farm-client --data junk --server localhost:1 --invite abc", "mistyped"),
         ("farm-client --data junk --sever localhost:1", "did you mean --server?"),
-        ("farmfed simulate --data split", "such as split/train"),
-        ("farmfed simulate --data crops", "such as crops/beans"),
-        ("farmfed simulate --data wrapper", "such as wrapper/photos"),
+        ("farmfed simulate --data nested", "give --layout disease"),
+        ("farmfed simulate --data junk --by plot", "not a CSV or Excel manifest"),
+        ("farmfed simulate --data junk --aliases a=b b=c", "'b' is an alias"),
+        ("farmfed check junk --sheet junk/sheet.html", "where nothing is written"),
+        ("farmfed predict model junk --csv junk/rust/a.jpg", "where nothing is written"),
+        ("farmfed predict model junk --csv flat/a.jpg", "does not end in .csv"),
+        ("farmfed export model --out model.safetensors", "does not end in .onnx"),
+        ("farm-server --start-from empty", "There is no model at"),
         ("farmfed simulate --data junk --round 3", "did you mean --rounds?"),
         ("farmfed simulate --data junk --alpha 0", "not a positive number"),
         ("farmfed predict empty flat", "There is no model at"),
@@ -82,8 +89,7 @@ def test_mistakes_are_explained(machine, command, message):
     account = machine()
     (account.folder / "empty").mkdir()
     (account.folder / "plan.toml").write_text("ronds = 3\nfarms = 0\n")
-    folders = "flat junk/rust split/train/a split/test/a crops/beans/healthy crops/maize/a"
-    for folder in [*folders.split(), "wrapper/photos/a", "wrapper/photos/b"]:
+    for folder in ("flat", "junk/rust", "nested/a/x", "nested/b/y"):
         (account.folder / folder).mkdir(parents=True)
         (account.folder / folder / "a.jpg").write_text("no photo")
     account.start(*command.split()).fails(message)

@@ -7,6 +7,7 @@ import shutil
 import signal
 import time
 
+from PIL import Image, ImageOps
 from processes import QUICK, SMALL, free_address, until
 from relay import Relay
 
@@ -31,6 +32,7 @@ def test_invited_farms_make_the_simulations_model(machine, farms, simulated):
     for name, client in zip(farms, clients, strict=True):
         client.succeeds().says("of rounds left")
         assert accounts[name].model("farm-model") == coop.model()
+        assert (accounts[name].folder / "farm-model" / "model.onnx").exists()
     assert summary_of(coop)["farms"] == json.loads((simulated / "summary.json").read_text())["farms"]
 
 
@@ -120,13 +122,17 @@ def test_a_standing_service_takes_part_season_after_season(machine, farms, tmp_p
     service = farm.client(data, address, "--service", "--invite", coop.invite("hill"))
     season = ["farm-server", "--listen", address, "--farms", 1, *QUICK]
     coop.start(*season).succeeds()
-    draw_folder(data, {"rust": 5}, seed=9)
-    coop.start(*season).succeeds()
+    draw_folder(tmp_path / "new", {"rust": 5}, seed=9)
+    for path in (tmp_path / "new" / "rust").iterdir():
+        ImageOps.invert(Image.open(path)).save(data / "rust" / path.name)
+    server = coop.start(*season, "--start-from", "runs/run-1").succeeds()
+    service.says("This farm's photos have drifted: 5 of 5 new photos")
+    assert "drifted" not in server.log
 
     first, second = (json.loads((coop.folder / f"runs/run-{n}/summary.json").read_text())["farms"] for n in (1, 2))
     assert second["hill"]["examples"] == first["hill"]["examples"] + 5
     assert first["hill"]["bytes_down"] - second["hill"]["bytes_down"] > 12_000_000
-    kept = {path.read_bytes() for path in (farm.folder / "farm-model").iterdir()}
+    kept = {path.read_bytes() for path in (farm.folder / "farm-model").glob("*.safetensors")}
     assert kept == {coop.model("runs/run-1"), coop.model("runs/run-2")}
     assert service.poll() is None
 

@@ -13,7 +13,7 @@ from farmfed.common.cache import Cache
 from farmfed.common.errors import UserError
 from farmfed.common.messages import enclosed, enclosing
 from farmfed.common.model.file import load_model
-from farmfed.common.photos.catalogue import read_photos
+from farmfed.common.photos.catalogue import list_photos, read_photos
 from farmfed.common.plan import Plan
 from farmfed.server import membership
 from farmfed.server.checkpoint import open_run
@@ -27,7 +27,7 @@ from farmfed.simulation.transport import VirtualRoster
 def federate(farms, tmp_path):
     def run(out, tamper=None, names=tuple(farms), **keys):
         cache = Cache()
-        tasks = {name: PhotoTask(read_photos(farms[name], cache), cache) for name in names}
+        tasks = {name: PhotoTask(read_photos(list_photos(farms[name]), cache), cache) for name in names}
         with open_run(tmp_path / out, Plan(image_size=64, grace=0, **keys), "test") as (folder, state):
             roster = VirtualRoster(tasks, folder.lineage, tmp_path / f"{out}-farms")
             if tamper:

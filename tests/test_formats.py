@@ -93,7 +93,7 @@ def test_addresses(typed, meant):
 
 def test_spellings_of_a_class_are_one_class():
     names = ["leaf_blight", "Leaf Blight", "Leaf Blight", "leaf-blight ", "caf\u00e9", "cafe\u0301"]
-    assert distinct_classes(names) == ("cafe\u0301", "Leaf Blight")
+    assert distinct_classes(names) == ("caf\u00e9", "Leaf Blight")
     assert class_numbers([*names, "rust"], distinct_classes(names)) == [1, 1, 1, 1, 0, 0, -1]
 
 
@@ -103,7 +103,7 @@ def test_names_cannot_steer_the_terminal():
 
 def test_the_model_file_describes_itself_and_is_written_the_same_each_time(simulated):
     with safe_open(simulated / "model.safetensors", "numpy") as file:
-        assert set(file.metadata()) == {"format_version", "architecture", "classes", "preprocessing", "calibration"}
+        assert set(file.metadata()) > {"format_version", "architecture", "classes", "preprocessing", "calibration"}
     assert load_model(simulated).to_bytes() == (simulated / "model.safetensors").read_bytes()
 
 

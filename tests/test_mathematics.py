@@ -6,8 +6,18 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import accuracy_score, f1_score
 
 from farmfed.common.console import unreported
-from farmfed.common.metrics import best_temperature, calibration_losses, confusion_counts, log_softmax, scores_from
+from farmfed.common.crossfit import cross_fit
+from farmfed.common.metrics import (
+    best_temperature,
+    calibration_error,
+    calibration_losses,
+    confusion_counts,
+    log_softmax,
+    scores_from,
+)
+from farmfed.common.model import home, reading
 from farmfed.common.plan import Plan
+from farmfed.field.export import to_int8
 from farmfed.server.checkpoint import Round
 from farmfed.server.ridge import from_scratch, solve_ridge
 from farmfed.server.rounds import learning_rate, reason_to_stop
@@ -114,3 +124,49 @@ def test_early_stopping(keys, accuracies, stops):
     rest = {"round": 1, "weights": {}, "hard_classes": [], "left_out": {}, "kept": True, "seconds": 1}
     done = [Round(accuracy=accuracy, **rest) for accuracy in accuracies]
     assert bool(reason_to_stop(Plan(rounds=10, **keys), done)) == stops
+
+
+@given(seeds, st.integers(2, 30), st.integers(1, 20))
+def test_a_cross_fit_equals_refitting_without_each_unit(seed, rows, columns):
+    rng = np.random.default_rng(seed)
+    z, y, units = rng.normal(size=(rows, columns)), rng.normal(size=(rows, 3)), np.arange(rows) % 4
+    fit, ridge = cross_fit(z, y, units, 2), Ridge(alpha=2, fit_intercept=False)
+    np.testing.assert_allclose(fit.weights, ridge.fit(z, y).coef_, atol=1e-4)
+    expected = ridge.fit(z[units > 0], y[units > 0]).predict(z[units == 0])
+    np.testing.assert_allclose(fit.held_out[units == 0], expected, atol=1e-6)
+
+
+@given(seeds, st.integers(2, 8))
+def test_adapting_never_changes_an_answer_outside_the_farms_classes(seed, classes):
+    rng = np.random.default_rng(seed)
+    shared, local = rng.normal(size=(2, 50, classes)) * [[[1]], [[9]]]
+    held = rng.permutation(classes) < rng.integers(1, classes + 1)
+    before, after = shared.argmax(axis=1), reading.adapted(shared, local, held.astype(float)).argmax(axis=1)
+    among_held = np.where(held, shared + local, -np.inf).argmax(axis=1)
+    np.testing.assert_equal(after, np.where(held[before], among_held, before))
+
+
+@given(seeds, st.floats(0, 0.2))
+def test_a_homes_limit_takes_in_its_photos_and_not_the_junk_among_them(seed, junk):
+    distances = np.random.default_rng(seed).lognormal(1, 0.3, 1000)
+    counts = home.distance_counts(np.concatenate([distances, np.full(int(1000 * junk), 100)]))
+    (limit,) = home.limit_of_home(counts)["readout.home_limit"]
+    assert (distances <= limit).mean() >= 0.95
+    assert limit < 30
+
+
+@given(seeds)
+def test_the_calibration_error_is_the_gap_between_confidence_and_accuracy(seed):
+    rng = np.random.default_rng(seed)
+    confidence = rng.uniform(0.4, 1, 50_000)
+    for gap in (0, 0.2):
+        assert calibration_error(confidence, rng.random(50_000) < confidence - gap) == pytest.approx(gap, abs=0.012)
+
+
+@given(seeds, st.sampled_from([(5, 70), (2, 3, 40), (6, 30, 1, 1)]))
+def test_int8_weights_are_within_a_step_and_keep_their_sums(seed, shape):
+    weights = np.random.default_rng(seed).standard_t(3, shape).astype(np.float32)
+    levels, step = to_int8(weights)
+    error = (levels * step - weights) / step
+    assert np.abs(error).max() < 1
+    assert np.abs(error.sum(axis=1 if len(shape) == 4 else -1)).max() < 0.501

@@ -7,11 +7,12 @@ import torch
 from farmfed.common.errors import UserError
 from farmfed.common.model import frozen
 from farmfed.common.model.anatomy import ANATOMIES
+from farmfed.common.model.fast import FastModel
 from farmfed.common.model.file import Architecture, Card, Model, Preprocessing
+from farmfed.common.model.graph import fast_form
 from farmfed.common.model.hybrid import Hybrid, network_of
 from farmfed.common.model.pretrained import fresh_layers, hub_file, pretrained_backbone
 from farmfed.common.model.speed import prepared_for_training
-from farmfed.common.photos.features import Extractor
 
 PIXELS = np.random.default_rng(0).integers(256, size=(3, 96, 96, 3), dtype=np.uint8)
 
@@ -49,12 +50,16 @@ def test_a_new_hybrid_gives_the_pretrained_features(backbone):
 
 
 @pytest.mark.parametrize("backbone", ANATOMIES)
-def test_the_frozen_pass_agrees_with_pytorch(backbone):
+def test_the_frozen_pass_and_the_fast_form_agree_with_pytorch(backbone):
     model = stirred(starting_model(backbone))
-    features = Extractor(model).features_of_pixels(PIXELS)
+    passes = frozen.Frozen(model)
+    maps, lower = passes.run("trunk", PIXELS)
+    features = np.hstack([lower, *passes.run("upper", maps)[::-1]])
     assert features.shape == (3, *model.weights["readout.mean"].shape)
     with torch.no_grad():
         np.testing.assert_allclose(model.logits(features), network_of(model)(torch.tensor(PIXELS)), atol=0.01)
+    fast = FastModel(fast_form(model).SerializeToString(), backbone)
+    np.testing.assert_allclose([fast(one).probabilities for one in PIXELS], model.diagnosis(features)[0], atol=0.01)
 
 
 def test_the_pass_that_cuda_takes_agrees_with_onnx_runtime(monkeypatch):

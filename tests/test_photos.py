@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 
 from farmfed.common.cache import Cache
 from farmfed.common.errors import UserError
-from farmfed.common.photos.catalogue import pixels_of, read_photos
+from farmfed.common.photos.catalogue import list_photos, pixels_of, read_photos
 from farmfed.common.photos.copies import picture_lots
 from farmfed.common.photos.decode import UnreadablePhotoError, decode
 from farmfed.common.photos.published import augmented, enhanced
@@ -26,7 +26,7 @@ def test_unreadable_files_are_named_and_system_files_ignored(leaves, tmp_path, c
     bad = {"cut.jpg": whole[: len(whole) // 2], "empty.jpg": b"", "page.jpg": b"<html>"}
     for name, content in (bad | {"._a.jpg": b"x", "Thumbs.db": b"x"}).items():
         (folder / "rust" / name).write_bytes(content)
-    assert len(read_photos(folder, None)) == 40
+    assert len(read_photos(list_photos(folder), None)) == 40
     said = capsys.readouterr().err
     assert all(name in said for name in bad)
     assert "3 skipped" in said
@@ -46,18 +46,18 @@ def test_copies_share_their_lot_and_other_photos_do_not(tmp_path):
     original.resize((700, 700)).save(copies / "larger.png")
     ImageOps.mirror(original).save(copies / "mirrored.png")
     original.rotate(90).save(copies / "turned.webp")
-    assert len(set(picture_lots(read_photos(tmp_path / "photos", None)))) == 30
+    assert len(set(picture_lots(read_photos(list_photos(tmp_path / "photos"), None)))) == 30
 
 
 def test_plain_noisy_pictures_are_not_copies(tmp_path):
     (folder := tmp_path / "photos" / "green").mkdir(parents=True)
     for number, noise in enumerate(np.random.default_rng(0).normal(0, 20, (20, 64, 64, 3))):
         Image.fromarray((noise + np.array([90, 160, 90])).astype(np.uint8)).save(folder / f"{number}.png")
-    assert len(set(picture_lots(read_photos(tmp_path / "photos", None)))) == 20
+    assert len(set(picture_lots(read_photos(list_photos(tmp_path / "photos"), None)))) == 20
 
 
 def test_the_maize_copies_are_found(shared):
-    photos = read_photos(shared / "maize" / "train", None)
+    photos = read_photos(list_photos(shared / "maize" / "train"), None)
     labels = {}
     for photo, lot in zip(photos, picture_lots(photos), strict=True):
         labels.setdefault(lot, set()).add(photo.label)
@@ -67,11 +67,11 @@ def test_the_maize_copies_are_found(shared):
 
 def test_the_cache_follows_content(tmp_path):
     draw_folder(tmp_path / "photos", {"rust": 1}, seed=0)
-    (before,) = read_photos(tmp_path / "photos", Cache())
+    (before,) = read_photos(list_photos(tmp_path / "photos"), Cache())
     moved = before.path.rename(before.path.with_name("moved.jpg"))
-    (renamed,) = read_photos(tmp_path / "photos", Cache())
+    (renamed,) = read_photos(list_photos(tmp_path / "photos"), Cache())
     Image.new("RGB", (99, 99), "red").save(moved)
-    (edited,) = read_photos(tmp_path / "photos", Cache())
+    (edited,) = read_photos(list_photos(tmp_path / "photos"), Cache())
     assert before.key == renamed.key != edited.key
     with pytest.raises(UserError, match="changed"):
         pixels_of(renamed, 64, Cache())

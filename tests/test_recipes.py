@@ -10,7 +10,7 @@ from farmfed.common.errors import UserError
 from farmfed.common.model.file import load_model
 from farmfed.common.model.frozen import Frozen
 from farmfed.common.model.pretrained import hub_file, pretrained_backbone
-from farmfed.common.photos.catalogue import read_photos
+from farmfed.common.photos.catalogue import list_photos, read_photos
 from farmfed.common.photos.features import Extractor
 from farmfed.common.plan import Plan
 from farmfed.simulation.simulate import simulate
@@ -24,7 +24,7 @@ def run(data, *, alpha=1, test=None, **keys):
 def test_quick_is_the_pooled_fit_however_the_photos_are_spread(leaves):
     runs = [run(leaves / "train", recipe="quick", farms=f, alpha=a) for f, a in ((1, 1), (10, 0.1), (50, 1))]
     model, summary = runs[0]
-    photos = read_photos(leaves / "train", Cache())
+    photos = read_photos(list_photos(leaves / "train"), Cache())
     features = np.concatenate(list(Extractor(model, Cache()).features(photos))).astype(np.float64)
     z = (features - features.mean(axis=0)) / np.sqrt(features.var(axis=0) + 1e-5)
     y = np.eye(4)[[model.card.classes.index(photo.label) for photo in photos]]

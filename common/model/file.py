@@ -83,7 +83,8 @@ class Model:
 
     def __post_init__(self) -> None:
         classes, width = len(self.card.classes), np.size(self.weights.get("readout.mean", ()))
-        shapes = {"readout.mean": (width,), "readout.scale": (width,), "head.bias": (classes,)}
+        shapes: dict[str, tuple[int, ...]] = {"readout.mean": (width,), "readout.scale": (width,)}
+        shapes["head.bias"] = (classes,)
         if self.has_readout:
             terms = 2 * width if self.weights["readout.weight"].shape[1:] == (2 * width,) else width
             shapes |= {"readout.weight": (classes, terms), "readout.bias": (classes,)}

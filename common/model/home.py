@@ -49,10 +49,10 @@ def distance_counts(distances: np.ndarray) -> np.ndarray:
 
 
 def limit_of_home(counts: np.ndarray) -> Arrays:
-    """From held-out photos. With none there is no limit, and so no photo is at home."""
+    """From held-out photos. With none there is no limit, and so no home."""
     photos = counts.sum()
     if not photos:
-        return {"readout.home_limit": np.array([DISTANCES[0]], np.float32)}
+        return {}
     ranks = np.minimum(np.array([0.5, 0.75, AT_HOME]) * (photos + 1), photos)
     median, quartile, limit = DISTANCES[np.searchsorted(counts.cumsum(), ranks)]
     if photos >= ENOUGH_FOR_QUARTILES:
@@ -63,7 +63,8 @@ def limit_of_home(counts: np.ndarray) -> Arrays:
 
 def joined_homes(*models: Arrays) -> Arrays:
     """A photo is at home if it is so in any. All must have the same features and standardisation."""
-    return {name: np.concatenate([weights[name] for weights in models if NAMES[-1] in weights]) for name in NAMES}
+    housed = [weights for weights in models if "readout.home_limit" in weights]
+    return {name: np.concatenate([weights[name] for weights in housed]) for name in NAMES if housed}
 
 
 def drift_notice(novelty: np.ndarray, what: str = "photo") -> str | None:

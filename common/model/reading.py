@@ -71,9 +71,9 @@ def distances(weights: Weights, features: Array) -> Array:
 
 
 def novelty(weights: Weights, features: Array, xp: Array = np) -> Array:
-    """Above 1 for a photo unlike those that the model learnt from, and for every photo if it has no home."""
+    """Above 1 for a photo unlike those that the model learnt from. Not a number if it has no home."""
     if "readout.home_limit" not in weights:
-        return 0 * features[:, 0] + FAR_BELOW
+        return features[:, 0] * float("nan")
     return xp.amin(distances(weights, features) / weights["readout.home_limit"][:, None], 0)
 
 

@@ -35,7 +35,7 @@ def lot_for(content: bytes) -> float:
 def is_disputed(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
     """Whether each photo's picture is also filed under another class."""
     labels = [photo.label for photo in photos]
-    filings = np.unique([pictures, class_numbers(labels, distinct_classes(labels))], axis=1)[0]
+    filings = np.unique(np.array([pictures, class_numbers(labels, distinct_classes(labels))]), axis=1)[0]
     return np.isin(pictures, filings[1:][filings[1:] == filings[:-1]])
 
 

@@ -19,7 +19,7 @@ def units_of(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
     if not any(photo.group for photo in photos):
         return pictures
     groups = [lot_for(ascii(p.group).encode()) if p.group else lot for p, lot in zip(photos, pictures, strict=True)]
-    lots, ends = np.unique([pictures, groups], return_inverse=True)
+    lots, ends = np.unique(np.array([pictures, groups]), return_inverse=True)
     picture, group = ends.reshape(2, -1)
     links = coo_array((np.ones(len(photos)), (picture, group)), shape=(len(lots), len(lots)))
     unit = connected_components(links, directed=False)[1][group]

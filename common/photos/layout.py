@@ -10,7 +10,7 @@ from ..errors import UserError
 from ..tables.cells import is_table
 from .folder import files_under
 from .listing import Listed, Listing
-from .vocabulary import names_a_batch, names_a_collection, names_a_condition, names_a_crop, part_named
+from .vocabulary import Part, names_a_batch, names_a_collection, names_a_condition, names_a_crop, part_named
 
 ADVICE = "Put each photo in a folder named for its disease."
 NOT_PHOTOS = {".json", ".md", ".pdf", ".xml", ".yaml", ".zip"}
@@ -23,7 +23,7 @@ def list_folder(folder: Path, layout: Layout | None) -> Listing:
     paths = list(files_under(folder))
     above = {parent: _names(parent.relative_to(folder)) for parent in {path.parent for path in paths}}
     places = {parent: tuple(name for name in names if not part_named(name)) for parent, names in above.items()}
-    parts = {parent: next(filter(None, map(part_named, names)), "train") for parent, names in above.items()}
+    parts = {parent: _part(names) for parent, names in above.items()}
     # A wrapper's README, or a folder of notes, must not decide the layout.
     telling = {places[path.parent] for path in paths if not _is_paperwork(path)}
     if not any(telling):
@@ -85,6 +85,10 @@ def _evident_layout(folder: Path, places: Collection[Place]) -> Layout:
         f"{folder} can be read in more than one way. For the class '{example[0]}', give --layout disease; "
         f"for '{example[0]}/{example[1]}', --layout crop/disease; for '{example[1]}', --layout batch/disease."
     )
+
+
+def _part(names: Place) -> Part:
+    return next(filter(None, map(part_named, names)), None) or "train"
 
 
 def _label(place: Place, layout: Layout) -> str:

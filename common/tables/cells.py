@@ -27,7 +27,7 @@ def readings(path: Path) -> Iterator[Iterator[list[str]]]:
         try:
             with CalamineWorkbook.from_path(path) as workbook:
                 for name in workbook.sheet_names:
-                    rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                    rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
                     yield ([_text(cell) for cell in row] for row in rows)
         except CalamineError as error:
             raise UserError(f"{path} is not a workbook, or it is damaged ({error}). Save it again.") from None

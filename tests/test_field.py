@@ -1,0 +1,94 @@
+import csv
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image, ImageDraw
+
+from farmfed.common.model.fast import load_fast
+from farmfed.field.predict import Diagnosis, combined, predict
+
+
+@pytest.fixture
+def model(simulated):
+    return load_fast(simulated)
+
+
+def test_the_model_is_not_sure_of_what_it_has_not_seen(model, leaves, tmp_path):
+    rng = np.random.default_rng(0)
+    for number, noise in enumerate([0, 5, 300] * 3):
+        pixels = rng.normal(rng.integers(256, size=3), noise, (90, 120, 3)).clip(0, 255)
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{number}.png")
+    assert {one.doubt for one in predict(model, list(tmp_path.glob("*.png")))} == {"unfamiliar"}
+    sure = [one for one in predict(model, list(leaves.glob("test/*/*"))) if one.sure]
+    assert len(sure) > 20
+    assert all(Path(one.file).parent.name == one.label for one in sure)
+
+
+def test_the_heat_is_where_the_disease_is(model, leaves):
+    tilts = []
+    for file in sorted((leaves / "test" / "healthy").iterdir()):
+        leaf = Image.open(file)
+        for centre in np.random.default_rng(0).uniform((55, 95), (105, 160), (30, 2)):
+            ImageDraw.Draw(leaf).circle(tuple(centre), 3, (205, 110, 25))
+        for turns in range(4):
+            outputs = model(np.ascontiguousarray(np.rot90(np.asarray(leaf), turns)))
+            if model.card.classes[outputs.probabilities.argmax()] == "rust":
+                tilts.append(np.rot90(outputs.heat, -turns)[:, :2].mean())
+    assert len(tilts) > 10
+    assert np.mean(np.array(tilts) > 0) > 0.85
+
+
+def test_several_photos_give_one_answer(model):
+    def photo(healthy, doubt=None):
+        shares = dict.fromkeys(model.card.classes, 0) | {"healthy": healthy, "rust": 1 - healthy}
+        return Diagnosis(max(shares, key=shares.get), max(shares.values()), not doubt, doubt, shares, "", 0)
+
+    def verdict(*photos):
+        together = combined(photos, model.card)
+        return together.doubt or together.label
+
+    assert verdict(photo(0.001), photo(0.4, "close call")) == "rust"
+    assert verdict(photo(0.001), photo(0.99, "unfamiliar")) == "rust"
+    assert verdict(*[photo(0.3, "close call")] * 9) == "close call"
+    assert verdict(*[photo(0.999)] * 5, photo(0.02)) == "photos disagree"
+    assert verdict(photo(0.001), *[photo(0.001, "unfamiliar")] * 2) == "unfamiliar"
+
+
+def test_a_folder_to_csv_and_heat_maps_without_torch(machine, simulated, leaves):
+    field = machine()
+    shutil.copytree(leaves / "test" / "rust", field.folder / "=photos")
+    (field.folder / "=photos" / "broken.jpg").touch()
+    command = [sys.executable, "-X", "importtime", "-m", "farmfed.cli.farmfed", "predict", simulated, "=photos"]
+    done = field.start(*command, "--csv", "out.csv", "--heat-maps", "heat", "--together", "--json").succeeds()
+    assert "onnxruntime" in done.log
+    assert "torch" not in done.log
+
+    together = json.loads(done.output)
+    assert (together["label"], together["sure"], len(together["photos"])) == ("rust", True, 11)
+    broken, *rows = csv.DictReader((field.folder / "out.csv").read_text("utf-8-sig").splitlines())
+    assert (broken["file"], broken["sure"], bool(broken["error"])) == ("'=photos/broken.jpg", "no", True)
+    assert [row["label"] for row in rows] == [one["label"] for one in together["photos"][1:]]
+    assert [Image.open(path).size for path in (field.folder / "heat").iterdir()] == [(640, 640)] * 10
+
+
+def test_the_int8_file_runs_as_the_manual_shows(machine, simulated, model, leaves, monkeypatch, capsys):
+    field = machine()
+    field.start("farmfed", "export", simulated, "--int8", "--out", "model.onnx").succeeds()
+    assert (field.folder / "model.onnx").stat().st_size < 6e6
+    session = onnxruntime.InferenceSession(field.folder / "model.onnx")
+    files = sorted(leaves.glob("test/*/*"))
+    outputs = [session.run(["probabilities", "sure"], {"pixels": np.asarray(Image.open(f))[None]}) for f in files]
+    pairs = list(zip(outputs, predict(model, files), strict=True))
+    assert np.mean([model.card.classes[small.argmax()] == full.label for (small, _), full in pairs]) >= 0.95
+    assert np.mean([sure[0] == full.sure for (_, sure), full in pairs]) >= 0.85
+
+    monkeypatch.chdir(field.folder)
+    shutil.copy(files[-1], "leaf.jpg")
+    exec(re.search(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/field.md").read_text(), re.S)[1], {})
+    assert capsys.readouterr().out.strip() == "rust"
