@@ -1,5 +1,6 @@
 """farm-client"""
 
+import math
 import os
 from argparse import Namespace
 from pathlib import Path
@@ -16,11 +17,16 @@ def main() -> None:
     add("--invite", metavar="CODE", help="The invitation, needed once (or set FARM_INVITE)")
     add("--name", help="This farm's name, if it runs on the server's account and so has no invitation")
     add("--out", type=Path, default=Path("farm-model"), metavar="DIR", help="For the model (default: farm-model)")
-    add("--trust-server", action="store_true", help="Skip the notice of what the server learns about this farm")
+    add("--trust-server", action="store_true", help="Agree to unmasked plans, and to sums over one or two farms")
+    add("--max-epsilon", type=ceiling, metavar="N", help="The most privacy to spend over all runs; it is remembered")
     add("--wait", type=positive, default=86400, metavar="SECONDS", help="For an absent server (default: a day)")
     add("--service", action="store_true", help="Stay, and take part in every run")
     parser.set_defaults(run=_attend)
     run_command(parser, if_stopped="Finished work is saved, and the same command rejoins the run.")
+
+
+def ceiling(text: str) -> float:
+    return math.inf if text.lower() == "none" else positive(text)
 
 
 def _attend(arguments: Namespace) -> None:
@@ -36,6 +42,7 @@ def _attend(arguments: Namespace) -> None:
             name=arguments.name,
             invite=arguments.invite or os.environ.get("FARM_INVITE"),
             trust_server=arguments.trust_server,
+            max_epsilon=arguments.max_epsilon,
             wait=arguments.wait,
         )
     )

@@ -80,7 +80,7 @@ def _usable(model: Model, photos: Sequence[Photo]) -> tuple[list[Photo], np.ndar
     if len(rows) > MOST_ROWS:
         say(f"Adapting on {MOST_ROWS:,} of the photos, taken at random.")
         rows = rows[:MOST_ROWS]  # They are ordered by their hashes.
-    return [photos[row] for row in rows], truth[rows]
+    return [photos[row] for row in rows.tolist()], truth[rows]
 
 
 def _own_home(weights: Arrays, features: np.ndarray, order: np.ndarray) -> Arrays:

@@ -16,13 +16,18 @@ from ..common.credentials import Invitation, checked_farm_name, pin_of
 from ..common.errors import UserError, reason
 from ..common.files import cache_home, data_home, private_folder, refuse_writing_inside, sole_use, write_whole
 from ..common.link import PROTOCOL, Address, Greeting, Poll, Standing, name_of
+from ..common.masks.primitives import Primitives
 from ..common.model.file import MODEL_FILE
 from ..common.model.lineage import Lineage
 from ..common.photos.catalogue import list_photos, read_photos
+from ..common.plan import Plan
+from .consent import Consent
 from .farm import FarmClient
 from .jobs import Jobs
-from .keyring import Keyring
+from .keyring import Keyring, is_local
+from .ledger import Ledger
 from .link import LinkDownError, UnwelcomeSecretError, converse, fetch_certificate
+from .masking import Masker
 from .notebook import Notebook
 from .onlooker import Technician
 
@@ -30,11 +35,6 @@ FIRST_PAUSE, LONGEST_PAUSE = 1, 15
 SECONDS_FOR_GOODBYE = 20
 SECONDS_BETWEEN_RUNS = 10
 SECONDS_TO_KEEP_PATCHES = 14 * 86400
-
-WHAT_THE_SERVER_SEES = (
-    "No photo or file name leaves this farm. The server learns its classes and their counts, its scores, "
-    "and its own model updates and sums of photo features."
-)
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Settings:
     name: str | None
     invite: str | None
     trust_server: bool
+    max_epsilon: float | None
     wait: float
     """Seconds out of touch with the server before giving up."""
 
@@ -60,6 +61,7 @@ class Attendance:
         self._name = checked_farm_name(settings.name or f"{printable(data.name)[:40]}-{farm[:4]}")
         self._keyring = Keyring(farm, settings.invite)
         self._invitation: Invitation | None = None
+        self._consent = Consent(settings.trust_server)
         self._folder = private_folder(data_home() / "farms" / farm)
         # Fails now, and not after the training, if the model could not be saved.
         write_whole(probe := settings.out / f".{farm}", b"")
@@ -74,11 +76,14 @@ class Attendance:
             from .photos import PhotoTask  # Importing PyTorch takes seconds, so mistakes are reported first.
 
             task, jobs = PhotoTask(photos, cache), Jobs(self._folder)
-            technician = Technician(task, self._settings.out, jobs.report)
-            if not self._settings.trust_server:
-                say(WHAT_THE_SERVER_SEES)
+            consent = self._consent
+            consent.ledger = Ledger(data_home() / "privacy", self._folder.name, task.keys, self._settings.max_epsilon)
+            technician = Technician(task, self._settings.out, jobs.report, consent)
+            technician.invited(Plan())
+            masker = Masker(Primitives(), self._folder, consent)
             try:
-                self._stay(FarmClient(task, patches, Notebook(self._folder), technician), jobs, technician)
+                farm = FarmClient(task, patches, Notebook(self._folder), technician, consent, masker)
+                self._stay(farm, jobs, technician)
             finally:
                 jobs.stop()
         return self._settings.out / MODEL_FILE
@@ -143,7 +148,7 @@ class Attendance:
             # Such as a mobile network's page for topping up credit.
             raise LinkDownError("something else answers at that address")
         invitation = self._invitation or self._keyring.invitation_for(pin_of(certificate), self._settings.server)
-        self._invitation = invitation
+        self._invitation, self._consent.is_local = invitation, is_local(invitation)
         greeting = Greeting(
             protocol=PROTOCOL, secret=invitation.secret, name=self._name, installation=self._installation()
         )

@@ -90,7 +90,7 @@ def check(listing: Listing, cache: Cache, *, labels: bool = False, model: Model 
 
 def _copies(photos: Sequence[Photo], pictures: np.ndarray, among: np.ndarray) -> list[list[Photo]]:
     groups = defaultdict(list)
-    for row in np.flatnonzero(among):
+    for row in np.flatnonzero(among).tolist():
         groups[pictures[row]].append(photos[row])
     return [group for group in groups.values() if len(group) > 1]
 

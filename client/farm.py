@@ -1,7 +1,6 @@
 """A farm as Flower's `NumPyClient`: the answer to each of the server's asks."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -10,22 +9,27 @@ from flwr.client import NumPyClient
 from flwr.common import NDArrays, Scalar
 
 from ..common import messages
-from ..common.arrays import Arrays, pack, round_rows, round_with_carry, unpack
-from ..common.classes import distinct_classes
+from ..common.arrays import Arrays, pack, round_rows, unpack
+from ..common.classes import class_numbers, distinct_classes, unaliased
 from ..common.console import Report
 from ..common.errors import BadMessageError
-from ..common.link import name_of
+from ..common.masks.circle import Masking
 from ..common.messages import ASK, AboutModel, Holdings, enclosed, enclosing
-from ..common.metrics import calibration_losses, confusion_counts, scores_from
+from ..common.metrics import mix_distance
 from ..common.model import home, reading
 from ..common.model.file import Model
 from ..common.model.lineage import MAX_MODEL_BYTES
-from ..common.plan import ATTENDANCE_KEYS, Plan
-from . import sums
+from ..common.plan import Plan
+from ..common.privacy import noisy
+from . import private, sums
+from .consent import Consent, DeclinedError
+from .masking import Masker, StaleSessionError
 from .notebook import Notebook
 from .task import Split, Task, split_of
+from .updates import Updates
 
-STAND_IN_ROWS = 8
+LEFT_OUT_OF_A_RETAKE = 0.1
+Metrics = dict[str, Scalar]
 
 
 class Patches(Protocol):
@@ -38,6 +42,8 @@ class Onlooker(Protocol):
     """Whoever runs the farm: a person at a terminal, or a simulation."""
 
     def working(self, title: str) -> AbstractContextManager[Report]: ...
+    def invited(self, plan: Plan) -> None: ...
+    def alone_in(self, classes: Sequence[str]) -> None: ...
     def asked(self, ask: AboutModel, model: Model, split: Split) -> None: ...
     def finished(self, model: Model, verdict: str) -> None: ...
     def drifted(self, notice: str) -> None: ...
@@ -45,67 +51,131 @@ class Onlooker(Protocol):
 
 
 class FarmClient(NumPyClient):
-    def __init__(self, task: Task, patches: Patches, notebook: Notebook, onlooker: Onlooker) -> None:
+    def __init__(
+        self, task: Task, patches: Patches, notebook: Notebook, onlooker: Onlooker, consent: Consent, masker: Masker
+    ) -> None:
         self._task = task
         self._patches = patches
         self._notebook = notebook
         self._onlooker = onlooker
+        self._consent = consent
+        self._masker = masker
+        self._updates = Updates(task, notebook, onlooker.working)
         self._rows: dict[object, sums.FeatureRows] = {}
 
-    def fit(self, parameters: NDArrays, config: dict[str, Scalar]) -> tuple[NDArrays, int, dict[str, Scalar]]:
-        ask, payload = ASK.validate_json(str(config.get("ask"))), enclosed(parameters)
-        examples = len(self._task.labels)
-        arrays: Arrays = {}
-        metrics: dict[str, Scalar] = {"examples": examples}
-        if isinstance(ask, messages.Census):
-            holdings = Holdings(examples=examples, classes=distinct_classes(self._task.labels))
-            metrics["holdings"] = holdings.model_dump_json()
-        elif isinstance(ask, messages.Dismiss):
+    def fit(self, parameters: NDArrays, config: dict[str, Scalar]) -> tuple[NDArrays, int, Metrics]:
+        ask = ASK.validate_json(str(config.get("ask")))
+        masking = Masking.model_validate_json(str(config["masking"])) if "masking" in config else None
+        reply = b""
+        metrics: Metrics
+        try:
+            reply, metrics = self._reply(ask, enclosed(parameters), masking)
+        except DeclinedError as error:
+            self._onlooker.dismissed(str(error))
+            metrics = {"declined": str(error)}
+        except StaleSessionError:
+            metrics = {"stale": True}
+        return enclosing(reply), int(metrics.pop("trained_on", 0)), metrics
+
+    def _reply(self, ask: messages.Ask, payload: bytes, masking: Masking | None) -> tuple[bytes | bytearray, Metrics]:
+        if isinstance(ask, messages.Keys | messages.Share | messages.Reveal):
+            return self._masker.answer(ask, payload), {}
+        if isinstance(ask, messages.Dismiss):
             self._onlooker.dismissed(ask.reason)
         elif isinstance(ask, messages.Store):
             self._patches.add(payload)
-        elif missing := self._patches.first_missing(ask.model):
-            metrics["missing"] = missing
         else:
-            model = self._patches.model(ask.model)
-            split = split_of(self._task, model.card, ask.plan.held_out)
-            self._onlooker.asked(ask, model, split)
-            if isinstance(ask, messages.Train):
-                examples, metrics["per_class_f1"] = len(split.training), self._per_class_f1(ask, model, split)
-            else:
-                arrays = self._answer(ask, payload, model, split)
-        return enclosing(pack(arrays)), examples, metrics
+            self._consent.require(ask, masking)
+            self._onlooker.invited(ask.plan)
+            if isinstance(ask, AboutModel) and (missing := self._patches.first_missing(ask.model)):
+                return b"", {"missing": missing}
+            metrics: Metrics = {"examples": self._holdings(ask.plan).examples}
+            if isinstance(ask, messages.SumAsk):
+                return self._part_of_sum(ask, payload, masking), metrics
+            return b"", metrics | self._told_openly(ask)
+        return b"", {}
 
-    def _answer(self, ask: AboutModel, payload: bytes, model: Model, split: Split) -> Arrays:
+    def _holdings(self, plan: Plan) -> Holdings:
+        labels = [] if plan.epsilon else self._task.labels
+        return Holdings(
+            examples=len(labels), classes=distinct_classes(labels), trusting=self._consent.fewest_farms == 1
+        )
+
+    def _told_openly(self, ask: messages.Planned) -> Metrics:
+        """All that the server learns about this farm alone, as `Consent.notice` lists it."""
+        if not isinstance(ask, AboutModel):
+            return {"holdings": self._holdings(ask.plan).model_dump_json()}
+        model, split = self._opened(ask)
+        if isinstance(ask, messages.Train):
+            return {"trained_on": len(split.training), "per_class_f1": self._updates.per_class_f1(ask, model, split)}
+        if isinstance(ask, messages.Mix):
+            counts = np.bincount(split.labels[split.labels >= 0], minlength=len(model.card.classes))
+            return {"distance": round(mix_distance(counts, np.array(ask.shares)), 2)}
+        if isinstance(ask, messages.Compare):
+            self._compare(ask, model, split)
+        elif isinstance(ask, messages.Finish):
+            self._onlooker.finished(model, ask.verdict)
+            self._notebook.keep_learnt(self._task.keys)
+            self._notebook.clear()
+        return {}
+
+    def _part_of_sum(self, ask: messages.SumAsk, payload: bytes, masking: Masking | None) -> bytes | bytearray:
+        arrays = self._counts(ask) if isinstance(ask, messages.Count) else self._arrays(ask, payload, masking)
+        noise_needs = ask.plan.noise_quorum if ask.plan.epsilon else 0
+        reply = self._masker.masked(arrays, masking, noise_needs) if masking else pack(arrays)
+        if self._consent.ledger:
+            self._consent.ledger.charge(ask)
+        return reply
+
+    def _counts(self, ask: messages.Count) -> Arrays:
+        self._onlooker.alone_in(ask.alone_in)
+        numbers = np.array(class_numbers(unaliased(self._task.labels, ask.plan.aliases), list(ask.places)))
+        places = np.array(list(ask.places.values()), int)[numbers[(numbers >= 0) & ~self._left_out(ask)]]
+        return {"counts": np.bincount(places.clip(max=ask.classes), minlength=ask.classes).astype(np.int64)}
+
+    def _arrays(self, ask: AboutModel, payload: bytes, masking: Masking | None) -> Arrays:
+        model, split = self._opened(ask)
+        if isinstance(ask, messages.Sizes):
+            return self._updates.sizes(ask, model, split)
+        if isinstance(ask, messages.Update):
+            return self._updates.update(ask, model, split, masking and masking.grids)
+        if isinstance(ask, messages.Score):
+            return self._score(ask, model, split)
+        rows, count = self._feature_rows(ask, model, split), len(split.training)
+        directions = unpack(payload, MAX_MODEL_BYTES).get("directions", np.empty(0))
+        if isinstance(ask, messages.InSolve) and ask.rows == "all":
+            count += len(split.held_out)
         match ask:
             case messages.Moments():
-                return sums.moments(self._feature_rows(ask, model, split), _count(ask.rows, split), model)
+                return sums.moments(rows, count, model)
             case messages.Product():
-                directions = unpack(payload, MAX_MODEL_BYTES).get("directions", np.empty(0))
-                rows = self._feature_rows(ask, model, split)
-                product = sums.product(rows, _count(ask.rows, split), model, directions, gradient=ask.gradient)
-                return round_rows("product", product) if ask.plan.rounding else {"product": product}
+                product = sums.product(rows, count, model, directions, gradient=ask.gradient)
+                return round_rows("product", product) if ask.plan.rounding and not masking else {"product": product}
             case messages.Spread():
-                return sums.spread(self._feature_rows(ask, model, split), len(split.training), model)
+                return sums.spread(rows, count, model)
             case messages.Distances():
-                return sums.distances(self._feature_rows(ask, model, split), len(split.training), model)
-            case messages.Compare():
-                self._compare(ask, model, split)
-                return {}
-            case messages.Update():
-                return self._update(ask, model, split)
-            case messages.Score():
-                return self._score(ask, model, split)
-            case messages.Finish():
-                self._onlooker.finished(model, ask.verdict)
-                self._notebook.keep_learnt(self._task.keys)
-                self._notebook.clear()
-                return {}
+                return sums.distances(rows, count, model)
+            case messages.Release():
+                return noisy(private.total(ask.what, rows, count, model, directions), ask.rho, ask.plan.noise_quorum)
         raise BadMessageError(f"{type(ask).__name__} is no known ask")
+
+    def _opened(self, ask: AboutModel) -> tuple[Model, Split]:
+        model = self._patches.model(ask.model)
+        split = split_of(self._task, model.card, ask.plan)
+        self._onlooker.asked(ask, model, split)
+        too_rare = np.isin(split.labels, ask.without if isinstance(ask, messages.InSolve) else ())
+        return model, split.without(too_rare | self._left_out(ask))
+
+    def _left_out(self, ask: messages.Planned) -> np.ndarray:
+        """Else a sum less its retake would be exactly the lost farm's message."""
+        examples = len(self._task.labels)
+        if not (isinstance(ask, messages.Summed) and ask.retake) or ask.plan.epsilon:
+            return np.zeros(examples, bool)
+        return self._notebook.secret_lots(ask.retake, examples) < LEFT_OUT_OF_A_RETAKE
 
     def _feature_rows(self, ask: AboutModel, model: Model, split: Split) -> sums.FeatureRows:
         """The training rows, then the held-out ones."""
-        key = (model.features_key, split.labels.tobytes(), ask.plan.held_out)
+        key = (model.features_key, split.key)
         if key not in self._rows:
             self._rows.clear()
             order = np.concatenate([split.training, split.held_out])
@@ -116,7 +186,9 @@ class FarmClient(NumPyClient):
 
     def _compare(self, ask: messages.Compare, model: Model, split: Split) -> None:
         learnt = self._notebook.learnt()
-        new = np.array([row for row in np.flatnonzero(split.labels >= 0) if self._task.keys[row] not in learnt], int)
+        new = np.array(
+            [row for row, key in enumerate(self._task.keys) if split.labels[row] >= 0 and key not in learnt], int
+        )
         novelty: list[float] = []
         with self._onlooker.working("Comparing new photos with last season's") as report:
             for features in self._task.features(model, ask.plan, new):
@@ -125,35 +197,6 @@ class FarmClient(NumPyClient):
         if notice := home.drift_notice(np.array(novelty), "new photo" if learnt else "photo"):
             self._onlooker.drifted(notice)
 
-    def _per_class_f1(self, ask: messages.Train, model: Model, split: Split) -> str:
-        confusion = self._trained(ask, model, split)["confusion"]
-        f1 = scores_from(confusion, model.card.classes).per_class_f1
-        held = [name for name, examples in zip(model.card.classes, confusion.sum(axis=1), strict=True) if examples]
-        return json.dumps({name: f1[name] for name in held})
-
-    def _trained(self, ask: messages.AboutRound, model: Model, split: Split) -> Arrays:
-        """What the round changed, and the trained network's confusion counts. Each round is trained once."""
-        plan, key = ask.plan, _note_key(ask.plan, ask.round, ask.learning_rate, ask.model, self._task.stamp)
-        if (note := self._notebook.read("round", key)) is None:
-            # Seeded by the photos and not by the farm's name, so that a simulation can repeat a real run.
-            rng = np.random.default_rng([plan.seed, ask.round, int(self._task.stamp, 16)])
-            learner = self._task.learner(model, plan)
-            with self._onlooker.working(f"Round {ask.round} of {plan.rounds}") as report:
-                trained = learner.train(split, ask.learning_rate, rng, report)
-            note = {name: values - model.weights[name] for name, values in trained.items()}
-            note["confusion"] = _tally(learner.logits, _rows_for_f1(split), split, model)["confusion"]
-            self._notebook.write("round", key, note)
-        return note
-
-    def _update(self, ask: messages.Update, model: Model, split: Split) -> Arrays:
-        note = self._trained(ask, model, split)
-        weighed = {name: change * np.float32(ask.weight) for name, change in note.items() if name != "confusion"}
-        owed = _note_key(ask.plan, ask.last_kept)
-        sent, carry = round_with_carry(weighed, self._notebook.read("carry", owed) or {}, ask.plan.rounding)
-        # The old carry stays until a later ask confirms that this round was kept.
-        self._notebook.write("carry", _note_key(ask.plan, ask.round), carry, also_keep=owed)
-        return sent
-
     def _score(self, ask: messages.Score, model: Model, split: Split) -> Arrays:
         def by_learner(rows: np.ndarray) -> np.ndarray:
             return self._task.learner(model, ask.plan).logits(rows)
@@ -161,27 +204,4 @@ class FarmClient(NumPyClient):
         def by_model(rows: np.ndarray) -> np.ndarray:
             return np.concatenate([model.logits(batch) for batch in self._task.features(model, ask.plan, rows)])
 
-        return _tally(by_learner if ask.hasty else by_model, split.held_out, split, model)
-
-
-def _tally(logits_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, split: Split, model: Model) -> Arrays:
-    classes, truth = len(model.card.classes), split.labels[rows]
-    # A wrecked model must score badly, and not make the farm's reply invalid.
-    logits = np.nan_to_num(logits_of(rows)).clip(-1e4, 1e4) if len(rows) else np.empty((0, classes))
-    confusion = confusion_counts(truth, logits.argmax(axis=1), classes)
-    return {"confusion": confusion, "losses": calibration_losses(logits, truth)}
-
-
-def _rows_for_f1(split: Split) -> np.ndarray:
-    """The held-out rows. For a class with none, a few training rows stand in."""
-    training_labels = split.labels[split.training]
-    lacking = np.setdiff1d(training_labels, split.labels[split.held_out])
-    return np.concatenate([split.held_out, *(split.training[training_labels == c][:STAND_IN_ROWS] for c in lacking)])
-
-
-def _count(rows: messages.Rows, split: Split) -> int:
-    return len(split.training) + (len(split.held_out) if rows == "all" else 0)
-
-
-def _note_key(plan: Plan, *details: object) -> str:
-    return name_of(ascii((plan.model_dump_json(exclude=ATTENDANCE_KEYS), details)).encode())
+        return sums.tally(by_learner if ask.hasty else by_model, split.held_out, split, model)

@@ -69,6 +69,11 @@ class Keyring:
         return self._folder / f"{name_of(invitation.code().encode())}.json"
 
 
+def is_local(invitation: Invitation) -> bool:
+    """Whether it is to a server on this machine and account."""
+    return local_key_file().exists() and load_secret(LocalKey, local_key_file()).invitation.pin == invitation.pin
+
+
 def _other_server(server: Address) -> str:
     return (
         f"{server} is not the server that invited this farm, so nothing was sent to it. Check the address, "

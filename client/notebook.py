@@ -1,12 +1,15 @@
 """What a farm must remember between asks, kept on disk so that a power cut loses nothing."""
 
+import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import safetensors.numpy
 
 from ..common.arrays import Arrays
 from ..common.files import write_whole
+from ..common.masks.primitives import KEY_BYTES, derived, keystream
 
 FORMAT_VERSION = 1
 
@@ -36,6 +39,12 @@ class Notebook:
 
     def keep_learnt(self, keys: Sequence[str]) -> None:
         write_whole(self._learnt, "\n".join(keys).encode())
+
+    def secret_lots(self, purpose: str, count: int) -> np.ndarray:
+        """Numbers in [0, 1) that only this farm can know, and the same again for the same purpose."""
+        if not (path := self.folder / "secret.note").exists():
+            write_whole(path, secrets.token_bytes(KEY_BYTES), secret=True)
+        return np.frombuffer(keystream(derived(path.read_bytes(), purpose), 4 * count), "<u4") / 2**32
 
     def _path(self, topic: str, key: str) -> Path:
         return self.folder / f"{topic}-{key}.v{FORMAT_VERSION}.note"

@@ -1,11 +1,10 @@
 """What a farm's technician sees during a run, and the model file that it leaves."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import compress
 from pathlib import Path
-
-import numpy as np
 
 from ..common import messages
 from ..common.classes import distinct_classes
@@ -13,16 +12,23 @@ from ..common.console import Report, counted, duration, progress, say, unreporte
 from ..common.link import LARGEST_PIECE
 from ..common.model.fast import save_model
 from ..common.model.file import Model
+from ..common.plan import Plan
+from .consent import Consent
 from .task import Split, Task
+
+SECONDS_TO_HALFWAY = 600
 
 
 class Technician:
-    def __init__(self, task: Task, out: Path, to_server: Report) -> None:
+    def __init__(self, task: Task, out: Path, to_server: Report, consent: Consent) -> None:
         self.has_model = False
         self.dismissal: str | None = None
         self._task = task
         self._out = out
         self._to_server = to_server
+        self._consent = consent
+        self._notice: list[str] = []
+        self._hides_progress = False
         self._said: set[str] = set()
         self._first_round: tuple[int, float] | None = None
         self._download = ExitStack()
@@ -30,10 +36,13 @@ class Technician:
 
     @contextmanager
     def working(self, title: str) -> Iterator[Report]:
+        started = time.monotonic()
         with progress(title) as show:
 
             def report(fraction: float) -> None:
-                self._to_server(fraction)
+                # True fractions would give the number of photos away.
+                elapsed = time.monotonic() - started
+                self._to_server(elapsed / (elapsed + SECONDS_TO_HALFWAY) if self._hides_progress else fraction)
                 show(fraction)
 
             yield report
@@ -46,13 +55,30 @@ class Technician:
             self._download_report = self._download.enter_context(progress(f"Receiving {size / 1e6:.0f} MB"))
         self._download_report(received / size)
 
+    def invited(self, plan: Plan) -> None:
+        self._hides_progress = bool(plan.epsilon)
+        if (notice := self._consent.notice(plan)) != self._notice:
+            say(*["This run's plan changes what is shared."] * bool(self._notice), *notice)
+            self._notice = notice
+
+    def alone_in(self, classes: Sequence[str]) -> None:
+        if classes:
+            self._say_once(
+                f"No other farm has photos of {', '.join(classes)}. "
+                "The sums for such a class come from this farm alone, and masks cannot hide that."
+            )
+
     def asked(self, ask: messages.AboutModel, model: Model, split: Split) -> None:
         if isinstance(ask, messages.Compare):
             return  # Its model is last season's.
         self._say_once(f"Taking part in a {ask.plan.recipe} run on: {', '.join(model.card.classes)}.")
         if left_out := int((split.labels < 0).sum()):
-            names = ", ".join(distinct_classes(self._task.labels[row] for row in np.flatnonzero(split.labels < 0)))
-            self._say_once(f"Leaving out {counted(left_out, 'photo')} of classes that this run lacks: {names}.")
+            names = ", ".join(distinct_classes(compress(self._task.labels, split.labels < 0)))
+            why = f" A class needs {messages.FEWEST_EXAMPLES} photos among the farms that start the run."
+            self._say_once(
+                f"Leaving out {counted(left_out, 'photo')} of classes that this run lacks: {names}."
+                + why * (ask.plan.is_masked and not ask.plan.classes)
+            )
         if isinstance(ask, messages.Product) and ask.gradient:
             say("Solving the read-out with the other farms, in some twenty short exchanges.")
         if isinstance(ask, messages.Train) and (title := f"Round {ask.round} of {ask.plan.rounds}") not in self._said:
@@ -65,6 +91,8 @@ class Technician:
     def finished(self, model: Model, verdict: str) -> None:
         save_model(model, self._out)
         self._say_once(f"The run is finished: {verdict}")
+        for line in self._consent.ledger.statement() if self._consent.ledger else []:
+            self._say_once(line)
         self.has_model = True
 
     def drifted(self, notice: str) -> None:

@@ -1,8 +1,8 @@
-"""A farm's terms in the sums that fit the read-out and its home."""
+"""A farm's terms in the sums that fit and score the read-out and its home."""
 
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +10,10 @@ import numpy as np
 from ..common.arrays import Arrays
 from ..common.console import Report
 from ..common.errors import BadMessageError
+from ..common.metrics import calibration_losses, confusion_counts
 from ..common.model import home, reading
 from ..common.model.file import Model
+from .task import Split
 
 BYTES_IN_MEMORY = 8 * 2**20
 ROWS_AT_ONCE = 64
@@ -75,3 +77,11 @@ def distances(rows: FeatureRows, start: int, model: Model) -> Arrays:
     """Of the rows from `start` on."""
     found = [reading.distances(model.weights, features)[0] for features, _ in rows.chunks(start, len(rows.labels))]
     return {"distances": home.distance_counts(np.concatenate([[], *found]))}
+
+
+def tally(logits_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, split: Split, model: Model) -> Arrays:
+    classes, truth = len(model.card.classes), split.labels[rows]
+    # A wrecked model must score badly, and not make the farm's reply invalid.
+    logits = np.nan_to_num(logits_of(rows)).clip(-1e4, 1e4) if len(rows) else np.empty((0, classes))
+    confusion = confusion_counts(truth, logits.argmax(axis=1), classes)
+    return {"confusion": confusion, "losses": calibration_losses(logits, truth)}

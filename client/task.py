@@ -8,6 +8,7 @@ import numpy as np
 
 from ..common.arrays import Arrays
 from ..common.console import Report
+from ..common.link import name_of
 from ..common.model.file import Card, Model
 from ..common.plan import Plan
 
@@ -19,6 +20,13 @@ class Split:
     labels: np.ndarray
     training: np.ndarray
     held_out: np.ndarray
+
+    @property
+    def key(self) -> str:
+        return name_of(b"/".join(part.tobytes() for part in (self.labels, self.training, self.held_out)))
+
+    def without(self, left_out: np.ndarray) -> "Split":
+        return Split(self.labels, self.training[~left_out[self.training]], self.held_out[~left_out[self.held_out]])
 
 
 class Learner(Protocol):
@@ -47,7 +55,9 @@ class Task(Protocol):
     def learner(self, model: Model, plan: Plan) -> Learner: ...
 
 
-def split_of(task: Task, card: Card, held_out: float) -> Split:
+def split_of(task: Task, card: Card, plan: Plan) -> Split:
     labels = np.array(card.numbers(task.labels))
-    known, kept_back = labels >= 0, task.lots < held_out
+    # Differential privacy needs each example's side to depend on no other example.
+    lots = np.array([int(key[:8], 16) / 2**32 for key in task.keys]) if plan.epsilon else task.lots
+    known, kept_back = labels >= 0, lots < plan.held_out
     return Split(labels, np.flatnonzero(known & ~kept_back), np.flatnonzero(known & kept_back))

@@ -7,14 +7,17 @@ from typing import Annotated, Literal
 
 import numpy as np
 from flwr.common import NDArrays
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter
 
 from .classes import MAX_CLASSES, ClassName
 from .errors import BadMessageError
+from .masks.circle import Circle, Session
 from .model.lineage import Version
-from .plan import Plan
+from .plan import MAX_FARMS, Plan
 
 MAX_EXAMPLES = 1_000_000
+FEWEST_EXAMPLES = 5
+"""Of a class in a masked run. With fewer, the class's sums would be little more than those examples."""
 Rows = Literal["training", "all"]
 
 
@@ -22,15 +25,27 @@ class _Message(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Census(_Message):
+class Planned(_Message):
+    """A farm that does not agree to the plan gives the reason in the metric `declined`."""
+
+    plan: Plan
+
+
+class Census(Planned):
     """Answered with `Holdings`."""
 
     kind: Literal["census"] = "census"
+    rho_left: float = Field(default=0, ge=0)
+    """The privacy that the run has still to spend."""
 
 
 class Holdings(_Message):
-    examples: int = Field(ge=1, le=MAX_EXAMPLES)
-    classes: tuple[ClassName, ...] = Field(min_length=1, max_length=MAX_CLASSES)
+    """Under differential privacy a farm tells neither its examples nor its classes."""
+
+    examples: int = Field(ge=0, le=MAX_EXAMPLES)
+    classes: tuple[ClassName, ...] = Field(max_length=MAX_CLASSES)
+    trusting: bool = False
+    """It takes part in sums of fewer than three farms."""
 
 
 class Dismiss(_Message):
@@ -44,47 +59,106 @@ class Store(_Message):
     kind: Literal["store"] = "store"
 
 
-class AboutModel(_Message):
+class Keys(_Message):
+    """Make fresh secrets for a session of masked sums, and give the public keys."""
+
+    kind: Literal["keys"] = "keys"
+    session: Session
+    recoverable: bool
+
+
+class Share(_Message):
+    """For each farm of the circle, seal a share of this farm's two seeds."""
+
+    kind: Literal["share"] = "share"
+    circle: Circle
+
+
+class Reveal(_Message):
+    """Of each attached box, give the share of its farm's own mask if that farm is in the sum, and else of its key."""
+
+    kind: Literal["reveal"] = "reveal"
+    circle: Circle
+    senders: tuple[int, ...]
+    in_sum: tuple[int, ...]
+    farms_in_sum: int = Field(ge=1, le=MAX_FARMS)
+
+
+class Summed(Planned):
+    """Answered with arrays, of which the server gets the total."""
+
+    retake: str = Field(default="", max_length=100)
+    """Set if this sum was taken before over other farms. Each farm then leaves out a secret share of its examples."""
+
+
+class Count(Summed):
+    """Count the examples of each class. A farm is told the places of its own classes only."""
+
+    kind: Literal["count"] = "count"
+    places: dict[ClassName, NonNegativeInt]
+    classes: int = Field(ge=1, le=MAX_CLASSES)
+    alone_in: tuple[ClassName, ...]
+
+
+class AboutModel(Planned):
     """A farm that lacks a patch of this model names it in the metric `missing`, and is asked again once it has it."""
 
-    plan: Plan
     model: Version
-
-
-class Moments(AboutModel):
-    """Count the rows of each class, and sum their features and the squares."""
-
-    kind: Literal["moments"] = "moments"
-    rows: Rows
-
-
-class Product(AboutModel):
-    """For the attached V, give (Z Vᵀ)ᵀ Z, or (Z Vᵀ - Y)ᵀ Z as the gradient.
-
-    Z is the read-out's terms, as many as V has columns, and Y is the one-hot labels less the read-out's bias.
-    """
-
-    kind: Literal["product"] = "product"
-    rows: Rows
-    gradient: bool
-
-
-class Spread(AboutModel):
-    """Give `home.spread` of the training rows."""
-
-    kind: Literal["spread"] = "spread"
-
-
-class Distances(AboutModel):
-    """Give `home.distance_counts` of the held-out rows."""
-
-    kind: Literal["distances"] = "distances"
 
 
 class Compare(AboutModel):
     """See whether the new examples are like those that last season's model knows. The finding stays on the farm."""
 
     kind: Literal["compare"] = "compare"
+
+
+class Mix(AboutModel):
+    """Say how far the farm's class shares are from these."""
+
+    kind: Literal["mix"] = "mix"
+    shares: tuple[Annotated[float, Field(ge=0, le=1)], ...]
+
+
+class InSolve(AboutModel, Summed):
+    rows: Rows = "training"
+    without: tuple[int, ...] = ()
+    """Classes that have too few examples among this solve's farms."""
+
+
+class Moments(InSolve):
+    """Count the rows of each class, and sum their features and the squares."""
+
+    kind: Literal["moments"] = "moments"
+
+
+class Product(InSolve):
+    """For the attached V, give (Z Vᵀ)ᵀ Z, or (Z Vᵀ - Y)ᵀ Z as the gradient.
+
+    Z is the read-out's terms, as many as V has columns, and Y is the one-hot labels less the read-out's bias.
+    """
+
+    kind: Literal["product"] = "product"
+    gradient: bool
+
+
+class Spread(InSolve):
+    """Give `home.spread` of the training rows."""
+
+    kind: Literal["spread"] = "spread"
+
+
+class Distances(InSolve):
+    """Give `home.distance_counts` of the held-out rows."""
+
+    kind: Literal["distances"] = "distances"
+
+
+class Release(AboutModel, Summed):
+    """Give one of the sums in `client/private.py`, with enough noise to cost only `rho`."""
+
+    kind: Literal["release"] = "release"
+    what: Literal["moments", "gradient", "score"]
+    rho: float = Field(gt=0)
 
 
 class AboutRound(AboutModel):
@@ -98,16 +172,25 @@ class Train(AboutRound):
     kind: Literal["train"] = "train"
 
 
-class Update(AboutRound):
-    """Send what the round changed, times the farm's weight."""
-
-    kind: Literal["update"] = "update"
+class Weighed(AboutRound, Summed):
     weight: float = Field(ge=0, le=1)
     last_kept: int = Field(ge=0)
     """The last round that kept this farm's update, and whose rounding error it therefore still owes."""
 
 
-class Score(AboutModel):
+class Sizes(Weighed):
+    """For each array of the update, give its root mean square and its largest magnitude."""
+
+    kind: Literal["sizes"] = "sizes"
+
+
+class Update(Weighed):
+    """Send what the round changed, times the farm's weight."""
+
+    kind: Literal["update"] = "update"
+
+
+class Score(AboutModel, Summed):
     """Give confusion counts and calibration losses on the held-out rows."""
 
     kind: Literal["score"] = "score"
@@ -120,11 +203,12 @@ class Finish(AboutModel):
     verdict: str
 
 
-Ask = Census | Dismiss | Store | Compare | Moments | Product | Spread | Distances | Train | Update | Score | Finish
+SumAsk = Count | Moments | Product | Spread | Distances | Release | Sizes | Update | Score
+Ask = Census | Dismiss | Store | Keys | Share | Reveal | Compare | Mix | Train | Finish | SumAsk
 ASK: TypeAdapter[Ask] = TypeAdapter(Annotated[Ask, Field(discriminator="kind")])
 
 
-def enclosing(payload: bytes) -> NDArrays:
+def enclosing(payload: bytes | bytearray) -> NDArrays:
     """Flower carries arrays, and a payload is already coded, so it goes as one array of bytes."""
     return [np.frombuffer(payload, np.uint8)]
 

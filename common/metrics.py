@@ -10,7 +10,7 @@ CONFIDENCE_BINS = 15
 
 
 class Scores(BaseModel):
-    """The fractions are None when no example was scored."""
+    """The fractions are None when no example was scored. Differential privacy withholds F1."""
 
     accuracy: float | None
     macro_f1: float | None
@@ -19,7 +19,9 @@ class Scores(BaseModel):
 
     def __str__(self) -> str:
         if self.accuracy is None:
-            return "no score, since there are too few photos to hold any out"
+            return "no score, since too few photos or groups could be held out"
+        if self.macro_f1 is None:
+            return f"accuracy about {self.accuracy:.0%} on about {self.scored_examples:,} photos, with noise"
         return f"accuracy {self.accuracy:.1%}, macro F1 {self.macro_f1:.3f} on {self.scored_examples:,} photos"
 
 
@@ -57,6 +59,11 @@ def scores_from(confusion: np.ndarray, classes: Sequence[str]) -> Scores:
         per_class_f1=f1,
         scored_examples=total,
     )
+
+
+def mix_distance(counts: np.ndarray, shares: np.ndarray) -> float:
+    """The total variation: the share of a farm's examples that would have to change class to match `shares`."""
+    return float(np.abs(counts / max(counts.sum(), 1) - shares).sum() / 2)
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:

@@ -93,6 +93,18 @@ class Plan(BaseModel):
     stop_at: float | None = Field(default=None, gt=0, le=1, description="End the rounds at this held-out accuracy")
     plateau: int | None = Field(default=None, ge=1, description="End the rounds after this many without a better score")
 
+    privacy: Literal["masked", "trusted-server"] = Field(
+        default="masked", description="Whether the server gets only sums, or each farm's own messages"
+    )
+    epsilon: float | None = Field(
+        default=None, ge=0.1, le=100, description="The differential privacy that the run spends, for one example"
+    )
+    delta: float = Field(default=1e-5, ge=1e-12, le=1e-3, description="The delta that goes with epsilon")
+    combine: Literal["mean", "clip", "median", "trimmed-mean", "krum"] = Field(
+        default="mean", description="How a trusted server combines updates; all but the mean also screen the solve"
+    )
+    hostile: float = Field(default=0.2, gt=0, lt=0.5, description="Share of farms that trimmed-mean and krum distrust")
+
     fraction: float = Field(default=1, gt=0, le=1, description="Share of the farms that train in each round")
     quorum: int | None = Field(
         default=None, ge=1, description="Fewest farms that the run goes on with; else a majority"
@@ -108,7 +120,22 @@ class Plan(BaseModel):
         if not isinstance(keys, dict):
             return keys
         lowered = {key: value.lower() for key, value in keys.items() if isinstance(value, str) and key not in FILE_KEYS}
-        return RECIPES.get(lowered.get("recipe", ""), {}) | keys | lowered
+        recipe = lowered.get("recipe", "quick" if keys.get("epsilon") else "default")
+        return {"recipe": recipe} | RECIPES.get(recipe, {}) | keys | lowered
+
+    @property
+    def is_masked(self) -> bool:
+        return self.privacy == "masked"
+
+    @property
+    def noise_quorum(self) -> int:
+        """Any this many farms add enough noise between them."""
+        return self.quorum or min(max(self.farms // 2 + 1, 3), self.farms)
+
+    @property
+    def update_rounding(self) -> float:
+        """Coarse rounding leaves mostly zeros, whose median is zero."""
+        return self.rounding if self.combine == "mean" else min(self.rounding, 0.25)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -119,6 +146,21 @@ class Plan(BaseModel):
         meant = {class_key(name) for alias, name in self.aliases.items() if class_key(alias) != class_key(name)}
         if both := [alias for alias in self.aliases if class_key(alias) in meant]:
             raise ValueError(f"'{both[0]}' is an alias, so no other alias can mean it")
+        if self.combine != "mean" and self.is_masked:
+            raise ValueError(f'{self.combine} compares farms\' own updates, so it needs privacy = "trusted-server"')
+        return self
+
+    @model_validator(mode="after")
+    def _check_epsilon(self) -> Self:
+        obstacles = {
+            f"the {self.recipe} recipe's rounds cannot honour it, so use the quick recipe": self.rounds,
+            "the plan must list its classes, since the farms keep theirs secret": len(self.classes) < 2,
+            "privacy must be masked, since each farm adds only a part of the noise": not self.is_masked,
+            "a run cannot use start_from, which needs the farms' classes": self.start_from,
+            "min_examples and min_classes cannot be checked": max(self.min_examples, self.min_classes) > 1,
+        }
+        if self.epsilon and (found := [why for why, applies in obstacles.items() if applies]):
+            raise ValueError(f"with epsilon, {'; and '.join(found)}")
         return self
 
 

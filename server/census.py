@@ -1,15 +1,25 @@
 """Agreeing on the classes, and making the model that a run starts from."""
 
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, TypeAdapter
+
 from ..common.arrays import Arrays
-from ..common.classes import MAX_CLASSES, distinct_classes, unaliased, unknown_classes
+from ..common.classes import MAX_CLASSES, distinct_classes, unaliased
 from ..common.console import counted, say
 from ..common.errors import UserError
+from ..common.messages import Mix
 from ..common.model.file import Architecture, Card, Preprocessing
 from ..common.model.lineage import make_patch
 from ..common.typos import typo_notices
+from .counting import class_counts, fewest_examples
 from .inheritance import last_season
 from .run import Run
 from .season import take_over
+
+_SHARE = TypeAdapter(Annotated[float, Field(ge=0, le=1)])
 
 
 def census(run: Run) -> None:
@@ -21,16 +31,16 @@ def census(run: Run) -> None:
     # The backbone is a patch of its own, so that farms which hold it from another run are not sent it again.
     pretrained = _backbone(last.weights) if last else pretrained_backbone(plan.backbone, plan.weights)
     backbone = lineage.add(make_patch(None, None, replace=pretrained))
-    farms = run.membership.assemble()
+    run.membership.assemble()
     run.start_clock()
 
-    held = unaliased([name for farm in farms for name in state.members[farm].holdings.classes], plan.aliases)
     known = distinct_classes(unaliased(last.card.classes, plan.aliases)) if last else ()
-    state.classes = distinct_classes(unaliased(plan.classes, plan.aliases) or [*known, *unknown_classes(held, known)])
-    _require_enough(state.classes)
-    say(*typo_notices(state.classes))
-    if unheld := unknown_classes(state.classes, [*held, *known]):
-        say(f"No farm has photos of {', '.join(unheld)} yet. Check the spelling in the plan's classes.")
+    if plan.epsilon:
+        counts, state.classes = {}, distinct_classes(unaliased(plan.classes, plan.aliases))
+    else:
+        counts = run.membership.persevere(lambda farms: _counts(run, farms, known))
+        state.classes = _learnable(counts, known, fewest_examples(plan))
+    _require_enough(len(state.classes))
     card = Card(
         architecture=Architecture(backbone=plan.backbone),
         classes=state.classes,
@@ -39,18 +49,52 @@ def census(run: Run) -> None:
     )
     layers = fresh_layers(card)
     if last:
+        held = [name for name, count in counts.items() if count >= fewest_examples(plan)]
         layers |= take_over(run, last, backbone, card, held, layers)
     state.model = lineage.add(make_patch(backbone, card, replace=layers))
-    say(f"Starting a {plan.recipe} run with {counted(len(farms), 'farm')} on: {', '.join(state.classes)}.")
+    say(f"Starting a {plan.recipe} run with {counted(len(state.members), 'farm')} on: {', '.join(state.classes)}.")
+    if counts:
+        _ask_for_mixes(run, np.array([counts[name] for name in state.classes]))
+
+
+def _counts(run: Run, farms: list[str], known: Sequence[str]) -> dict[str, int]:
+    """Of every class that the run might have, in last season's spelling if there is one."""
+    named = [name for farm in farms for name in run.state.members[farm].holdings.classes]
+    wanted = unaliased(run.plan.classes or [*known, *named], run.plan.aliases)
+    classes = distinct_classes(unaliased(wanted, {name: name for name in known}))
+    if len(classes) > MAX_CLASSES:
+        _require_enough(len(classes))
+    say(*typo_notices(classes))
+    return dict(zip(classes, class_counts(run, farms, classes).tolist(), strict=True))
+
+
+def _learnable(counts: dict[str, int], known: Sequence[str], fewest: int) -> tuple[str, ...]:
+    """A class of the plan's that no farm has stays, for a farm that joins late."""
+    new = {name: count for name, count in counts.items() if name not in known}
+    if rare := [name for name, count in new.items() if 0 < count < fewest]:
+        say(f"Leaving out {', '.join(rare)}: a masked run needs {fewest} photos of a class, among all farms.")
+    if unheld := [name for name, count in new.items() if not count]:
+        say(f"No farm has photos of {', '.join(unheld)} yet. Check the spelling in the plan's classes.")
+    return tuple(name for name in counts if name not in rare)
+
+
+def _ask_for_mixes(run: Run, counts: np.ndarray) -> None:
+    ask = Mix(plan=run.plan, model=run.state.model, shares=tuple(counts / max(counts.sum(), 1)))
+    here = [farm for farm, member in run.state.members.items() if not member.away]
+    distances = run.federation.collect(
+        ask, here, lambda _, reply: _SHARE.validate_python(reply.metrics.get("distance")), need=0
+    )
+    for farm, distance in distances.value.items():
+        run.state.members[farm].class_mix_distance = distance
 
 
 def _backbone(weights: Arrays) -> Arrays:
     return {name: array for name, array in weights.items() if name.startswith("backbone.")}
 
 
-def _require_enough(classes: tuple[str, ...]) -> None:
-    if not 2 <= len(classes) <= MAX_CLASSES:
+def _require_enough(classes: int) -> None:
+    if not 2 <= classes <= MAX_CLASSES:
         raise UserError(
-            f"A model needs 2 to {MAX_CLASSES} classes, and the farms have {len(classes):,} ({classes[0]}). "
+            f"A model needs 2 to {MAX_CLASSES} classes, and the farms have {classes:,}. "
             "Each farm's --data must hold one folder for each disease."
         )

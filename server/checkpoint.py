@@ -32,6 +32,9 @@ class Member(BaseModel):
     bytes_down: int = 0
     away: bool = False
     """Not waited for until it is seen again."""
+    distrusted: str | None = None
+    """Why a robust plan has shut it out."""
+    class_mix_distance: float | None = None
     contributed: bool = False
     last_kept: int = 0
     has_model: bool = False
@@ -39,14 +42,24 @@ class Member(BaseModel):
 
 class Round(BaseModel):
     round: int
-    weights: dict[str, float]
+    weights: dict[str, float] = {}
     hard_classes: list[str]
-    left_out: dict[str, str]
+    left_out: dict[str, str] = {}
     """With the reason."""
-    accuracy: float | None
+    accuracy: float | None = None
     """On held-out examples."""
-    kept: bool
-    seconds: float
+    kept: bool = False
+    seconds: float = 0
+
+
+class Descent(BaseModel):
+    """How far the private solver has come. Its weights and momentum are in `State.carry`."""
+
+    rho_spent: float = 0
+    passes: int = 0
+    steps: int = 0
+    examples: float = 1
+    """An estimate, from a noisy count."""
 
 
 class State(BaseModel):
@@ -61,6 +74,7 @@ class State(BaseModel):
     """Classes that had no example in the end."""
     carried: tuple[str, ...] = ()
     """Those of them that the model still knows from last season."""
+    descent: Descent = Descent()
     start_key: str = ""
     last_season: str = ""
     """The version of the model that the run builds on."""
@@ -76,12 +90,12 @@ class State(BaseModel):
     seconds: float = 0
     finished: bool = False
     carry: Arrays = Field(default={}, exclude=True)
-    """The rounding error of what the server has sent, still owed to the model."""
+    """The arrays that a stage carries from step to step, such as the rounding error still owed to the model."""
 
     def caveats(self) -> list[str]:
         lost = [name for name in self.unheld if name not in self.carried]
         return [
-            f"No farm had photos of {', '.join(names)}: {outcome}."
+            f"The farms had too few photos of {', '.join(names)}, or none: {outcome}."
             for names, outcome in ((self.carried, "kept from last season, unscored"), (lost, "it will not be found"))
             if names
         ]
@@ -95,6 +109,7 @@ class RunFolder:
         self.path = path
         self.lineage = Lineage(path / "state" / "models")
         self.sums = path / "state" / "sums"
+        self.cohorts = path / "state" / "cohorts.json"
         self._checkpoint = path / "state" / "checkpoint.safetensors"
 
     def save(self, state: State) -> None:

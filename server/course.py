@@ -9,17 +9,16 @@ from ..common.model.fast import save_model
 from ..common.model.file import SHARPNESS, Calibration, Model
 from .census import census
 from .delivery import deliver
+from .exchange import TooFewFarmsError
 from .home import find_home
-from .readout import anchored, standardise
+from .private import private_solve
+from .readout import EXACT, FAIR, anchored, is_loss, standardise
 from .rounds import rounds
 from .run import Run
 from .season import anchor, tell_of_drift
 from .summary import write_summary
 
 EARLY_MODEL_FILE = "model-so-far.safetensors"
-
-# Bounds on a solve's relative error. They are loose by some twenty times, and each step costs every farm a message.
-FAIR, EXACT = 0.5, 0.003
 
 Test = Callable[[Model], TestScores]
 
@@ -35,9 +34,9 @@ def conduct(run: Run, test: Test | None = None) -> None:
         "drift": (tell_of_drift, lambda: state.last_season),
         "first solve": (_first_solve, lambda: plan.solve and plan.rounds and not state.frozen),
         "rounds": (_rounds, lambda: plan.rounds and not state.frozen),
-        "last solve": (_last_solve, lambda: plan.solve),
+        "last solve": (private_solve if plan.epsilon else _last_solve, lambda: plan.solve),
         "calibration": (_calibrate, lambda: not plan.solve),
-        "home": (find_home, lambda: True),
+        "home": (find_home, lambda: not plan.epsilon),
     }
     for name, (stage, wanted) in stages.items():
         if name not in state.stages_done and wanted():
@@ -76,11 +75,19 @@ def _last_solve(run: Run) -> None:
     def solve(farms: list[str]) -> str:
         training = standardise(run, run.state.model, farms, "training")
         solution = training.solve(FAIR)
-        everything = standardise(run, _calibrated(run, training.fitted(solution), farms), farms, "all")
-        run.state.unheld = everything.unheld()
-        if last := anchor(run, run.state.unheld):
-            everything = anchored(everything, last)
-        return everything.fitted(everything.solve(EXACT, solution))
+        scored = _calibrated(run, training.fitted(solution), farms)
+        run.state.unheld = training.unheld()
+        try:
+            everything = standardise(run, scored, farms, "all")
+            run.state.unheld = everything.unheld()
+            if last := anchor(run, run.state.unheld):
+                everything = anchored(everything, last)
+            return everything.fitted(everything.solve(EXACT, solution))
+        except TooFewFarmsError as error:
+            if not is_loss(error) or anchor(run, run.state.unheld):
+                raise
+            say("Keeping the read-out as it was scored, which has not learnt from the held-out photos.")
+            return scored
 
     run.state.model = run.membership.persevere(solve)
 

@@ -22,7 +22,7 @@ def deliver(run: Run) -> None:
                 state.members[farm].has_model = True
             run.save()
             for farm in served:
-                run.membership.say_goodbye(farm)
+                run.federation.exchange.say_goodbye(farm)
         if not state.awaiting_model():
             run.folder.drop_patches()
         if not (absent := ", ".join(farm for farm in state.awaiting_model() if farm not in run.roster.barred)):

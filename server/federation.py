@@ -1,39 +1,36 @@
 """The server's two ways to ask: `sum` gives the total over farms, and `collect` each farm's own reply."""
 
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from typing import Generic, TypeVar
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic
 
 import numpy as np
 import safetensors.numpy
-from flwr.common import FitIns, FitRes, Parameters, Scalar, ndarrays_to_parameters, parameters_to_ndarrays, serde
+from flwr.common import FitRes
 
-from ..common.arrays import Arrays, Shapes, pack, require_shapes, size_limit, unpack
-from ..common.console import Report, say, unreported
-from ..common.errors import BadMessageError, reason
+from ..common.arrays import Arrays, pack, require_shapes, size_limit, unpack
+from ..common.console import Report, unreported
+from ..common.errors import BadMessageError
 from ..common.files import write_whole
 from ..common.link import name_of
-from ..common.messages import MAX_EXAMPLES, AboutModel, Ask, Store, enclosed, enclosing
+from ..common.masks.circle import FEWEST_FARMS, HEAVIEST
+from ..common.masks.grid import OutOfRangeError, Terms, grid_for
+from ..common.messages import Ask, Count, InSolve, Release, Sizes, SumAsk, Weighed
+from ..common.plan import ATTENDANCE_KEYS
 from .checkpoint import RunFolder, State
-from .roster import FarmLostError, Roster
+from .cohorts import Cohorts
+from .exchange import Attempt, Exchange, Request, Value, payload_of
+from .masked import MaskedSums
+from .roster import Roster
+from .screening import suspects
 
-Value = TypeVar("Value")
-
-METRICS_BYTES = 2**19
 # Far above any honest value, and low enough that a sum can be squared in float32.
 LARGEST_VALUE = 1e13
 COUNTS = {"counts", "confusion", "rows", "distances"}
 
 
-class ExamplesChangedError(FarmLostError):
-    """The farm came back with other examples than it declared, and needs a new census."""
-
-
-class TooFewFarmsError(Exception):
-    def __init__(self, failed: Mapping[str, Exception]) -> None:
-        self.failed = failed
+class BadSumError(Exception):
+    """Some farm sent nonsense, and the masks hide which."""
 
 
 @dataclass(frozen=True)
@@ -45,15 +42,19 @@ class Answer(Generic[Value]):
 
 
 class Federation:
-    """Both ways raise `TooFewFarmsError` unless `need` farms give a sound reply. By default that is all of them."""
+    """Each way raises `TooFewFarmsError` unless `need` farms give a sound reply. By default that is all of them."""
 
     def __init__(self, roster: Roster, folder: RunFolder, state: State) -> None:
-        self._roster = roster
+        self.exchange = Exchange(roster, folder.lineage, state)
         self._folder = folder
         self._state = state
-        # Farms fetch the same patch at the same time, and one copy of it serves them all.
-        self._patch_lock = threading.Lock()
-        self._patch = lru_cache(4)(lambda version: _instructions(Store(), folder.lineage.patch(version), {}))
+        self._masked = MaskedSums(self.exchange, roster.primitives)
+        self._cohorts = Cohorts(folder.cohorts, state)
+
+    def fewest(self, farms: Collection[str]) -> int:
+        """The smallest sum that these farms take part in."""
+        trusting = all(self._state.members[farm].holdings.trusting for farm in farms)
+        return 1 if trusting or not self._state.plan.is_masked else FEWEST_FARMS
 
     def collect(
         self,
@@ -66,129 +67,148 @@ class Federation:
         report: Report = unreported,
     ) -> Answer[dict[str, Value]]:
         """`read` raises ValueError for a bad reply."""
-        failed: dict[str, Exception] = {}
-        values = dict(self._replies(dict.fromkeys(farms, ask), b"", {}, read, failed, need, patience, report))
-        return Answer(values, list(values), failed)
+        attempt = Attempt(len(farms) if need is None else need, patience or self._state.plan.patience, report)
+        values = dict(self.exchange.replies(dict.fromkeys(farms, Request(ask)), read, attempt))
+        attempt.require(len(values) >= attempt.need)
+        return Answer(values, list(values), attempt.failed)
+
+    def collect_arrays(
+        self, asks: Mapping[str, SumAsk], terms: Terms, *, need: int, patience: float
+    ) -> Answer[dict[str, Arrays]]:
+        """Each farm's own part of a sum, which it gives only to a trusted server."""
+        attempt = Attempt(need, patience)
+        parts = dict(self._plain_parts({farm: Request(ask) for farm, ask in asks.items()}, terms, attempt))
+        attempt.require(len(parts) >= need)
+        return Answer(parts, list(parts), attempt.failed)
 
     def sum(
         self,
-        asks: Mapping[str, Ask],
-        shapes: Shapes,
+        asks: Mapping[str, SumAsk],
+        terms: Terms,
         attached: Arrays | None = None,
         *,
         need: int | None = None,
         patience: float | None = None,
         report: Report = unreported,
     ) -> Answer[Arrays]:
+        """Without `need` the farms are fixed, and the total is kept so that a restarted server can retrace a solve."""
+        plan, payload = self._state.plan, pack(attached or {})
+        attempt = Attempt(
+            len(asks) if need is None else max(need, self.fewest(asks)), patience or plan.patience, report
+        )
+        attempt.require(len(asks) >= max(attempt.need, self.fewest(asks)))
+        topic = self._topic(asks)
+        retake = self._cohorts.retake(topic, asks) if topic else ""
+        requests = {farm: Request(ask.model_copy(update={"retake": retake}), payload) for farm, ask in asks.items()}
+        kept = self._folder.sums / self._name(requests, payload) if need is None else None
+
+        def may_open(farms: list[str]) -> bool:
+            # Sizes take their update's retake, but must not tie it to their own farms.
+            is_free = not topic or isinstance(asks[farms[0]], Sizes)
+            return _is_balanced([asks[f] for f in farms]) and (is_free or self._cohorts.open(topic, farms, retake))
+
+        if kept and kept.exists():
+            total, farms = safetensors.numpy.load(kept.read_bytes()), sorted(asks)
+        elif plan.is_masked:
+            total, farms = self._masked_sum(requests, terms, attempt, may_open, fixed=need is None)
+        else:
+            total, farms = self._plain_sum(requests, terms, attempt, attached or {})
+        if kept and not kept.exists():
+            write_whole(kept, safetensors.numpy.save(total))
+        for farm in farms:
+            self._state.members[farm].contributed |= not isinstance(asks[farm], Count)
+        return Answer(total, farms, attempt.failed)
+
+    def _masked_sum(
+        self,
+        requests: Mapping[str, Request],
+        terms: Terms,
+        attempt: Attempt,
+        may_open: Callable[[list[str]], bool],
+        *,
+        fixed: bool,
+        widened: bool = False,
+    ) -> tuple[Arrays, list[str]]:
+        plan, farms = self._state.plan, sorted(requests)
+        grids = {name: grid_for(term, len(farms)) for name, term in terms.items()}
+        if fixed:
+            words = self._masked.of_all(requests, grids, attempt, may_open)
+        else:
+            fewest = max(self.fewest(farms), plan.noise_quorum if plan.epsilon else 1)
+            words, farms = self._masked.of_survivors(requests, grids, attempt, fewest, may_open)
+        try:
+            total = words.read(len(farms))
+            _require_sound(total, sum(self._state.members[farm].holdings.examples for farm in farms))
+        except OutOfRangeError as error:
+            # Noise drawn again would have to be paid for again.
+            if widened or plan.epsilon:
+                raise BadSumError(str(error)) from None
+            again = {farm: requests[farm] for farm in farms}
+            return self._masked_sum(again, error.widened(terms), attempt, may_open, fixed=fixed, widened=True)
+        except ValueError as error:
+            raise BadSumError(str(error)) from None
+        return total, farms
+
+    def _plain_sum(
+        self, requests: Mapping[str, Request], terms: Terms, attempt: Attempt, attached: Arrays
+    ) -> tuple[Arrays, list[str]]:
+        parts = self._plain_parts(requests, terms, attempt)
+        if self._state.plan.combine != "mean":
+            held = dict(parts)
+            examples = {farm: self._state.members[farm].holdings.examples for farm in held}
+            for farm, why in suspects(next(iter(requests.values())).ask, attached, held, examples).items():
+                self.exchange.leave_out(
+                    farm, BadMessageError(f"{why}, so it is distrusted for the rest of the run"), attempt
+                )
+                self._state.members[farm].distrusted = why
+            parts = ((farm, arrays) for farm, arrays in held.items() if farm not in attempt.failed)
+        total, farms = {name: np.zeros(term.shape) for name, term in terms.items()}, []
+        for farm, arrays in parts:
+            farms.append(farm)
+            for name, values in arrays.items():
+                total[name] += values
+        attempt.require(len(farms) >= attempt.need)
+        return total, farms
+
+    def _plain_parts(
+        self, requests: Mapping[str, Request], terms: Terms, attempt: Attempt
+    ) -> Iterator[tuple[str, Arrays]]:
+        shapes = {name: term.shape for name, term in terms.items()}
+
         def read(farm: str, reply: FitRes) -> Arrays:
-            arrays = unpack(enclosed(parameters_to_ndarrays(reply.parameters)), size_limit(shapes))
+            arrays = unpack(payload_of(reply), size_limit(shapes))
             require_shapes(arrays, shapes)
-            if any(np.abs(values).max() > LARGEST_VALUE for values in arrays.values()):
-                raise BadMessageError(f"it holds values beyond {LARGEST_VALUE:g}")
-            for name in arrays.keys() & COUNTS:
-                counts, most = arrays[name], self._state.members[farm].holdings.examples
-                if counts.dtype != np.int64 or counts.min() < 0 or counts.max() > MAX_EXAMPLES or counts.sum() > most:
-                    raise BadMessageError(f"its {name} are not counts of its {most} examples")
+            _require_sound(arrays, self._state.members[farm].holdings.examples)
             return arrays
 
-        payload = pack(attached or {})
-        # A solve's sums are kept until the next checkpoint, so that a restarted server retraces it without the farms.
-        kept = self._folder.sums / self._name(asks, payload) if need is None else None
-        failed: dict[str, Exception] = {}
-        if kept and kept.exists():
-            total = safetensors.numpy.load(kept.read_bytes())
-        else:
-            total = {name: np.zeros(shape) for name, shape in shapes.items()}
-            for _, arrays in self._replies(asks, payload, shapes, read, failed, need, patience, report):
-                for name, values in arrays.items():
-                    total[name] += values
-            if kept:
-                write_whole(kept, safetensors.numpy.save(total))
-        farms = [farm for farm in sorted(asks) if farm not in failed]
-        for farm in farms:
-            self._state.members[farm].contributed = True
-        return Answer(total, farms, failed)
+        return self.exchange.replies(requests, read, attempt, size_limit(shapes))
 
-    def _name(self, asks: Mapping[str, Ask], payload: bytes) -> str:
-        members = self._state.members
-        terms = [(farm, members[farm].holdings, asks[farm].model_dump_json()) for farm in sorted(asks)]
+    def _topic(self, asks: Mapping[str, SumAsk]) -> str:
+        """The same for sums that could be subtracted from each other. Empty where that would show nothing new."""
+        ask = next(iter(asks.values()))
+        if not ask.plan.is_masked or isinstance(ask, Release):
+            return ""
+        if isinstance(ask, Count | InSolve):
+            return f"solve {self._state.model and self._folder.lineage.model(self._state.model).features_key}"
+        return f"round {ask.round}" if isinstance(ask, Weighed) else f"score {ask.model}"
+
+    def _name(self, requests: Mapping[str, Request], payload: bytes) -> str:
+        members, unsaid = self._state.members, {"plan": ATTENDANCE_KEYS}
+        terms = [
+            (farm, members[farm].holdings, requests[farm].ask.model_dump(exclude=unsaid)) for farm in sorted(requests)
+        ]
         return name_of(ascii(terms).encode() + payload)
 
-    def _replies(
-        self,
-        asks: Mapping[str, Ask],
-        payload: bytes,
-        shapes: Shapes,
-        read: Callable[[str, FitRes], Value],
-        failed: dict[str, Exception],
-        need: int | None,
-        patience: float | None,
-        report: Report,
-    ) -> Iterator[tuple[str, Value]]:
-        """In the order of the farms' names, so that sums do not depend on who is fastest."""
-        farms, members = sorted(asks), self._state.members
-        instructions = {
-            key: _instructions(ask, payload, shapes) for key, ask in {id(a): a for a in asks.values()}.items()
-        }
-        sizes = {farm: members[farm].holdings.examples if farm in members else 1 for farm in farms}
-        total, done = sum(sizes.values()), dict.fromkeys(farms, 0.0)
 
-        def watch(farm: str, fraction: float) -> None:
-            done[farm] = fraction * sizes[farm] / total
-            report(sum(done.values()))
-
-        def attempt(farm: str) -> FitRes | Exception:
-            try:
-                return self._ask(farm, asks[farm], instructions[id(asks[farm])], patience or self._state.plan.patience)
-            except (FarmLostError, BadMessageError) as error:
-                return error
-
-        self._roster.watchers = {farm: partial(watch, farm) for farm in farms}
-        for farm, reply in zip(farms, self._roster.each(attempt, farms), strict=True):
-            try:
-                if isinstance(reply, Exception):
-                    raise reply
-                value = read(farm, reply)
-            except (FarmLostError, ValueError, EOFError, MemoryError) as error:
-                say(f"Leaving out {farm}: {reason(error)}.")
-                failed[farm] = error
-                if farm in members:
-                    members[farm].away = True
-            else:
-                yield farm, value
-        if len(farms) - len(failed) < (len(farms) if need is None else need):
-            raise TooFewFarmsError(failed)
-
-    def _ask(self, farm: str, ask: Ask, instructions: FitIns, patience: float) -> FitRes:
-        """Sends whatever patches of the model the farm lacks."""
-        reply = self._call(farm, instructions, patience)
-        if not isinstance(ask, AboutModel):
-            return reply
-        unsent = self._folder.lineage.ancestry(ask.model) if "missing" in reply.metrics else []
-        while (missing := reply.metrics.get("missing")) is not None:
-            if missing not in unsent:
-                raise BadMessageError("it asks for a patch that it was sent, or that the model does not have")
-            unsent.remove(str(missing))
-            with self._patch_lock:
-                patch = self._patch(missing)
-            self._call(farm, patch, patience)
-            reply = self._call(farm, instructions, patience)
-        if ask.kind != "finish" and reply.metrics.get("examples") != self._state.members[farm].holdings.examples:
-            raise ExamplesChangedError("its photos have changed, so it will be counted again")
-        return reply
-
-    def _call(self, farm: str, instructions: FitIns, patience: float) -> FitRes:
-        reply = self._roster.proxy(farm).fit(instructions, patience, None)
-        if member := self._state.members.get(farm):
-            # Tensors are measured apart, since serialising them for each farm would copy the model for each.
-            nothing = Parameters([], instructions.parameters.tensor_type)
-            member.bytes_down += serde.fit_ins_to_proto(replace(instructions, parameters=nothing)).ByteSize()
-            member.bytes_down += sum(map(len, instructions.parameters.tensors))
-            member.bytes_up += serde.fit_res_to_proto(replace(reply, parameters=nothing)).ByteSize()
-            member.bytes_up += sum(map(len, reply.parameters.tensors))
-        return reply
+def _is_balanced(asks: Sequence[SumAsk]) -> bool:
+    """When farms are lost after the weighing, another may come to be most of the sum."""
+    weights = [ask.weight for ask in asks if isinstance(ask, Weighed)]
+    return len(weights) < 2 or max(weights) <= HEAVIEST * sum(weights) + 1e-9
 
 
-def _instructions(ask: Ask, payload: bytes, shapes: Shapes) -> FitIns:
-    config: dict[str, Scalar] = {"ask": ask.model_dump_json(), "reply_limit": size_limit(shapes) + METRICS_BYTES}
-    return FitIns(ndarrays_to_parameters(enclosing(payload)), config)
+def _require_sound(arrays: Arrays, examples: int) -> None:
+    for name, values in arrays.items():
+        if np.abs(values).max() > LARGEST_VALUE:
+            raise BadMessageError(f"{name} holds values beyond {LARGEST_VALUE:g}")
+        if name in COUNTS and (values.min() < 0 or values.sum() > examples or np.any(values % 1)):
+            raise BadMessageError(f"the {name} are not counts of {examples:,} examples")

@@ -1,20 +1,22 @@
 """Learning where the federation's photos lie, so that the model can tell when a photo is not one of their kind."""
 
 from ..common.arrays import round_rows
+from ..common.masks.grid import Term
 from ..common.messages import Distances, Spread
 from ..common.model import home
+from .counting import too_rare
 from .run import Run
 
 
 def find_home(run: Run) -> None:
     def find(farms: list[str]) -> str:
-        plan, version = run.plan, run.state.model
-        spread = run.federation.sum(dict.fromkeys(farms, Spread(plan=plan, model=version)), home.SPREAD).value
-        shape = home.shape_of_home(spread)
+        plan, version, examples, without = run.plan, run.state.model, run.examples(farms), too_rare(run, farms)
+        asks = dict.fromkeys(farms, Spread(plan=plan, model=version, without=without))
+        shape = home.shape_of_home(run.federation.sum(asks, home.spread_terms(examples)).value)
         shaped = run.patched(version, shape | round_rows("readout.home_directions", shape["readout.home_directions"]))
-        asks = dict.fromkeys(farms, Distances(plan=plan, model=shaped))
-        counts = run.federation.sum(asks, {"distances": home.DISTANCES.shape}).value["distances"]
-        found = run.patched(shaped, home.limit_of_home(counts))
+        asks = dict.fromkeys(farms, Distances(plan=plan, model=shaped, without=without))
+        counts = run.federation.sum(asks, {"distances": Term.of_counts(home.DISTANCES.shape, examples)}).value
+        found = run.patched(shaped, home.limit_of_home(counts["distances"]))
         if not run.state.carried:
             return found
         # No photo of a carried class has been seen this season, and they must not all become strange.

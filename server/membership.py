@@ -4,14 +4,16 @@ import time
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
-from flwr.common import FitRes, ReconnectIns
+from flwr.common import FitRes
 
 from ..common.classes import class_numbers, unaliased, unknown_classes
 from ..common.console import counted, duration, say
 from ..common.errors import UserError
 from ..common.messages import Census, Dismiss, Holdings
+from ..common.privacy import rho_for
 from .checkpoint import Member, State
-from .federation import ExamplesChangedError, Federation, TooFewFarmsError
+from .exchange import StartAgainError, TooFewFarmsError
+from .federation import BadSumError, Federation
 from .roster import Roster
 
 Result = TypeVar("Result")
@@ -21,6 +23,10 @@ SECONDS_BETWEEN_LOOKS = 0.2
 SECONDS_FOR_CENSUS = 30
 SECONDS_BEFORE_RETRY = 10
 SECONDS_TO_SETTLE = 45
+WHOSE_FAULT = (
+    "Some farm is faulty, and masks hide which. The same command tries again, and a trusted-server plan would name it."
+)
+WHY_THREE = "A masked sum needs three farms, unless each gives farm-client --trust-server."
 
 
 class Membership:
@@ -33,6 +39,8 @@ class Membership:
     @property
     def quorum(self) -> int:
         plan = self._state.plan
+        if plan.epsilon:
+            return plan.noise_quorum
         return plan.quorum or min(plan.farms, len(self._state.members)) // 2 + 1
 
     def assemble(self) -> list[str]:
@@ -45,40 +53,43 @@ class Membership:
         while True:
             try:
                 return step(self._gather(self.quorum, rather_not=failed))
+            except BadSumError as error:
+                raise UserError(f"A masked sum is unsound: {error}. {WHOSE_FAULT}") from None
             except TooFewFarmsError as error:
                 for farm, cause in error.failed.items():
-                    if not isinstance(cause, ExamplesChangedError):
+                    if not isinstance(cause, StartAgainError):
                         failed.add(farm)
                         self._next_census[farm] = time.monotonic() + SECONDS_BEFORE_RETRY
 
     def admit_arrivals(self) -> None:
-        members, now = self._state.members, time.monotonic()
+        plan, members, now = self._state.plan, self._state.members, time.monotonic()
+        rho_left = max(rho_for(plan.epsilon, plan.delta) - self._state.descent.rho_spent, 0) if plan.epsilon else 0
         arrivals = [
             farm
             for farm in self._roster.present()
             if (farm not in members or members[farm].away) and self._next_census.get(farm, now) <= now
         ]
-        census = self._federation.collect(Census(), arrivals, _holdings, need=0, patience=SECONDS_FOR_CENSUS)
+        census = self._federation.collect(
+            Census(plan=plan, rho_left=rho_left), arrivals, _holdings, need=0, patience=SECONDS_FOR_CENSUS
+        )
         self._next_census |= dict.fromkeys(census.failed, time.monotonic() + SECONDS_BEFORE_RETRY)
         for farm, holdings in census.value.items():
-            if objection := self._objection(holdings):
+            if objection := self._objection(farm, holdings):
                 say(f"{farm} cannot take part. {objection}")
                 self._federation.collect(Dismiss(reason=objection), [farm], lambda *_: None, need=0, patience=5)
-                self.say_goodbye(farm)
+                self._federation.exchange.say_goodbye(farm)
             else:
                 verb = "is back" if farm in members else "joined"
-                say(f"{farm} {verb} with {counted(holdings.examples, 'photo')} of {', '.join(holdings.classes)}.")
+                bringing = f" with {counted(holdings.examples, 'photo')} of {', '.join(holdings.classes)}"
+                say(f"{farm} {verb}{bringing if holdings.examples else ''}.")
                 if self._state.classes and (unknown := unknown_classes(self._named(holdings), self._state.classes)):
                     say(f"The run's classes are fixed by now, so it leaves out {farm}'s {', '.join(unknown)}.")
                 member = members.setdefault(farm, Member(holdings=holdings))
                 member.holdings, member.away = holdings, False
 
-    def say_goodbye(self, farm: str) -> None:
-        self._roster.proxy(farm).reconnect(ReconnectIns(seconds=None), None, None)
-
     def _gather(self, need: int, *, rather_not: Collection[str] = ()) -> list[str]:
         self.admit_arrivals()
-        if len(self._here()) < need:
+        if not self._suffice(self._here(), need):
             self._wait_for(need)
             # Farms that lost their links together come back seconds apart, and none should miss the step for that.
             settled = time.monotonic() + min(SECONDS_TO_SETTLE, self._state.plan.patience)
@@ -86,19 +97,23 @@ class Membership:
                 self._look_again()
             return self._here()
         others = [farm for farm in self._here() if farm not in rather_not]
-        return others if len(others) >= need else self._here()
+        return others if self._suffice(others, need) else self._here()
 
     def _wait_for(self, need: int) -> None:
         deadline, announced = time.monotonic() + LONGEST_WAIT, None
-        while (here := len(self._here())) < need:
+        while not self._suffice(self._here(), need):
+            here, fewest = len(self._here()), self._federation.fewest(self._here())
             if not self._roster.more_may_come:
-                raise UserError(f"The run needs {counted(need, 'farm')}, and {here} can take part.")
+                raise UserError(f"The run needs {counted(max(need, fewest), 'farm')}, and {here} can take part.")
             if time.monotonic() > deadline:
                 raise UserError(f"Too few farms came in {duration(LONGEST_WAIT)}. The same command resumes the run.")
             if announced != here:
                 announced = here
-                say(f"Waiting for farms: {here} of {need} are here.")
+                say(f"Waiting for farms: {here} of {max(need, fewest)} are here.", *[WHY_THREE] * (fewest > need))
             self._look_again()
+
+    def _suffice(self, farms: list[str], need: int) -> bool:
+        return len(farms) >= max(need, self._federation.fewest(farms))
 
     def _look_again(self) -> None:
         time.sleep(SECONDS_BETWEEN_LOOKS)
@@ -114,8 +129,12 @@ class Membership:
     def _named(self, holdings: Holdings) -> list[str]:
         return unaliased(holdings.classes, self._state.plan.aliases)
 
-    def _objection(self, holdings: Holdings) -> str | None:
-        plan = self._state.plan
+    def _objection(self, farm: str, holdings: Holdings) -> str | None:
+        plan, member = self._state.plan, self._state.members.get(farm)
+        if member and member.distrusted:
+            return f"The server distrusts it, since {member.distrusted}."
+        if plan.epsilon:
+            return None
         if holdings.examples < plan.min_examples:
             return f"It has {counted(holdings.examples, 'photo')}, and the plan asks for {plan.min_examples}."
         if len(holdings.classes) < plan.min_classes:

@@ -1,21 +1,31 @@
 """The solve: ridge regression on standardised features, from sums over a fixed set of farms."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 
 from ..common.arrays import Arrays
-from ..common.console import progress
+from ..common.console import Report, progress, say
 from ..common.errors import UserError
+from ..common.masks.grid import Term
 from ..common.messages import Moments, Product, Rows
 from ..common.model.file import Model
 from ..common.model.reading import scale_of
-from .ridge import Solution, from_scratch, solve_ridge
+from .counting import too_rare
+from .exchange import TooFewFarmsError
+from .ridge import Solution, from_scratch, ridge_steps
+from .roster import FarmLostError
 from .run import Run
 from .season import by_new_class
 
+# Bounds on a solve's relative error. They are loose by some twenty times, and each step costs every farm a message.
+FAIR, EXACT = 0.5, 0.003
 CAUTION = 8
+# For each example, and well above what photos give. A sum that exceeds its bound is taken again.
+FEATURE_BOUND, GRADIENT_BOUND, PRODUCT_BOUND = 1000, 8, 256
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,7 @@ class Problem:
     run: Run
     farms: list[str]
     rows: Rows
+    without: tuple[int, ...]
     version: str
     anchor: np.ndarray | None = None
     """The weights that the penalty pulls towards, in place of zero."""
@@ -35,15 +46,14 @@ class Problem:
         terms = len(model.weights["readout.mean"]) * (1 if for_rounds else 2)
         start = start or from_scratch(len(model.card.classes), terms)
         with progress("Solving") as report:
-            return solve_ridge(
+            steps = ridge_steps(
                 lambda directions: self._product(directions, gradient=False),
                 lambda weights: self._product(weights, gradient=True),
                 start if self.anchor is None else replace(start, weights=self.anchor),
                 self.run.plan.penalty * (CAUTION if for_rounds else 1),
-                tolerance,
-                report,
                 anchored=self.anchor is not None,
             )
+            return _followed(steps, tolerance, report)
 
     def unheld(self) -> tuple[str, ...]:
         model = self.run.model(self.version)
@@ -54,26 +64,32 @@ class Problem:
         return self.run.patched(self.version, _float32({"readout.weight": solution.weights}))
 
     def _product(self, directions: np.ndarray, *, gradient: bool) -> np.ndarray:
-        ask = Product(plan=self.run.plan, model=self.version, rows=self.rows, gradient=gradient)
-        asks, shapes = dict.fromkeys(self.farms, ask), {"product": directions.shape}
-        return self.run.federation.sum(asks, shapes, {"directions": directions}).value["product"]
+        ask = Product(plan=self.run.plan, model=self.version, rows=self.rows, without=self.without, gradient=gradient)
+        bound = (GRADIENT_BOUND if gradient else PRODUCT_BOUND) * self.run.examples(self.farms)
+        asks, terms = dict.fromkeys(self.farms, ask), {"product": Term(directions.shape, bound, bound / 2**30)}
+        return self.run.federation.sum(asks, terms, {"directions": directions}).value["product"]
 
 
 def standardise(run: Run, version: str, farms: list[str], rows: Rows) -> Problem:
     """The first of these after the network has changed is the slow one: every photo passes through it."""
     model = run.model(version)
     features = model.weights["readout.mean"].shape
-    shapes = {"counts": (len(model.card.classes),), "sum": features, "squares": features}
-    asks = dict.fromkeys(farms, Moments(plan=run.plan, model=version, rows=rows))
+    examples, without = run.examples(farms), too_rare(run, farms)
+    terms = {
+        "counts": Term.of_counts((len(model.card.classes),), examples),
+        "sum": Term(features, FEATURE_BOUND * examples, step=1e-9),
+        "squares": Term(features, FEATURE_BOUND**2 * examples, step=1e-9),
+    }
+    asks = dict.fromkeys(farms, Moments(plan=run.plan, model=version, rows=rows, without=without))
     with progress("Passing photos through the model") as report:
-        total = run.federation.sum(asks, shapes, report=report).value
+        total = run.federation.sum(asks, terms, report=report).value
     count = total["counts"].sum()
     if not count:
         raise UserError("The farms have too few photos to train on. Add some, and run the same command again.")
     mean = total["sum"] / count
     scale = scale_of(total["squares"] / count - mean**2)
     found = {"readout.mean": mean, "readout.scale": scale, "readout.bias": total["counts"] / count}
-    return Problem(run, farms, rows, run.patched(version, _float32(found)))
+    return Problem(run, farms, rows, without, run.patched(version, _float32(found)))
 
 
 def anchored(problem: Problem, last: Model) -> Problem:
@@ -82,6 +98,26 @@ def anchored(problem: Problem, last: Model) -> Problem:
     kept = {name: last.weights[name] for name in ("readout.mean", "readout.scale")}
     version = problem.run.patched(problem.version, kept | {"readout.bias": by_new_class(last, card, "readout.bias")})
     return replace(problem, version=version, anchor=by_new_class(last, card, "readout.weight"))
+
+
+def _followed(steps: Iterator[Solution], tolerance: float, report: Report) -> Solution:
+    """If a farm is lost, a solution that is close enough is kept, since starting over would tell on that farm."""
+    solution, first_error = next(steps), 0.0
+    try:
+        while solution.error > tolerance and (better := next(steps, None)):
+            solution, gap = better, math.log(max(better.error / tolerance, 1))
+            first_error = max(first_error, gap)
+            report(1 - gap / (first_error or 1))
+    except TooFewFarmsError as error:
+        if solution.error > FAIR or not is_loss(error):
+            raise
+        say("The solve is close enough to end without that farm.")
+    return solution
+
+
+def is_loss(error: TooFewFarmsError) -> bool:
+    """As opposed to a farm that needs a new start, or whose earlier replies are now in doubt."""
+    return all(type(cause) is FarmLostError for cause in error.failed.values())
 
 
 def _float32(arrays: Arrays) -> Arrays:

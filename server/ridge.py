@@ -1,7 +1,9 @@
 """Ridge regression for a solver that can only ask for products with the Gram matrix, and pays for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -15,29 +17,36 @@ STIFF = 10
 class Solution:
     weights: np.ndarray
     """A row for each class."""
-    stiff_directions: np.ndarray
-    stiffness: np.ndarray
+    error: float
+    """A bound, relative to the weights."""
+    basis: np.ndarray
+    curvature: np.ndarray
+    """Within the basis, with 1 for stiff."""
 
     def eased(self, residual: np.ndarray) -> np.ndarray:
         """Preconditions a similar problem, by shrinking the residual along the stiff directions found here."""
-        return residual - (residual @ self.stiff_directions.T * (1 - 1 / self.stiffness)) @ self.stiff_directions
+        directions, stiffness = self._stiff
+        return residual - (residual @ directions.T * (1 - 1 / stiffness)) @ directions
+
+    @cached_property
+    def _stiff(self) -> tuple[np.ndarray, np.ndarray]:
+        values, vectors = np.linalg.eigh(self.curvature)
+        return vectors[:, values > 1].T @ self.basis, values[values > 1]
 
 
 def from_scratch(classes: int, features: int) -> Solution:
-    return Solution(np.zeros((classes, features)), np.empty((0, features)), np.empty(0))
+    return Solution(np.zeros((classes, features)), np.inf, np.empty((0, features)), np.empty((0, 0)))
 
 
-def solve_ridge(
+def ridge_steps(
     gram_times: Callable[[np.ndarray], np.ndarray],
     gradient_at: Callable[[np.ndarray], np.ndarray],
     start: Solution,
     penalty: float,
-    tolerance: float,
-    report: Callable[[float], None],
     *,
     anchored: bool = False,
-) -> Solution:
-    """Minimise |Z Wᵀ - Y|² + penalty |W|², for centred one-hot Y, to a relative error below `tolerance`.
+) -> Iterator[Solution]:
+    """Ever better minima of |Z Wᵀ - Y|² + penalty |W|², for centred one-hot Y, at one product each.
 
     If `anchored`, the penalty is on the distance from the start instead.
     This is block conjugate gradients with every direction kept, so that rounded replies cannot derail it.
@@ -47,28 +56,20 @@ def solve_ridge(
     weights, residual = origin.astype(np.float64), first_residual
     basis = products = np.empty((0, origin.shape[1]))
     curvature = np.empty((0, 0))
-    first_error = 0.0
-    for step in range(MAX_STEPS):
+    for step in count():
         # No eigenvalue is below the penalty, so this bounds the distance to the solution.
-        error, allowed = np.linalg.norm(residual) / penalty, tolerance * np.linalg.norm(weights)
-        if error <= allowed or len(basis) >= MAX_DIRECTIONS:
-            break
-        if step:
-            first_error = max(first_error, np.log(error / allowed))
-            report(1 - np.log(error / allowed) / first_error)
+        error = np.linalg.norm(residual) / penalty / max(np.linalg.norm(weights), 1e-30)
+        yield Solution(weights, float(error), basis, curvature / (STIFF * penalty))
         # The rows of Y add up to zero, so the residual has a rank of one less than the classes.
         directions = _new_directions(start.eased(residual), basis, most=len(origin) - 1)
-        if not len(directions):
-            break
+        if not len(directions) or step == MAX_STEPS or len(basis) >= MAX_DIRECTIONS:
+            return
         product = gram_times(directions) + penalty * directions
         basis, products = np.vstack([basis, directions]), np.vstack([products, product])
         added = basis @ product.T
         curvature = np.block([[curvature, added[: len(curvature)]], [added.T]])
         shares = np.linalg.solve(curvature, basis @ first_residual.T).T
         weights, residual = origin + shares @ basis, first_residual - shares @ products
-
-    values, vectors = np.linalg.eigh(curvature / (STIFF * penalty))
-    return Solution(weights, vectors[:, values > 1].T @ basis, values[values > 1])
 
 
 def _new_directions(candidates: np.ndarray, basis: np.ndarray, most: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from flwr.common import (
 from flwr.server.client_proxy import ClientProxy
 
 from ..common.console import Report
+from ..common.masks.primitives import Primitives
 
 Result = TypeVar("Result")
 
@@ -25,6 +26,7 @@ class FarmLostError(Exception):
 
 class Roster(ABC):
     more_may_come: bool
+    primitives = Primitives()
 
     def __init__(self) -> None:
         self.watchers: dict[str, Report] = {}

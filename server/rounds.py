@@ -2,7 +2,7 @@
 
 import math
 import time
-from functools import partial
+from dataclasses import replace
 from statistics import median
 
 import numpy as np
@@ -12,14 +12,17 @@ from ..common.arrays import round_with_carry
 from ..common.classes import unaliased, unknown_classes
 from ..common.console import Report, progress, say
 from ..common.errors import BadMessageError, reason
-from ..common.messages import Train, Update
+from ..common.masks.circle import HEAVIEST
+from ..common.messages import Train
 from ..common.metrics import Scores
-from ..common.model.anatomy import trained_names
 from ..common.plan import Plan
 from ..strategies import STRATEGIES, FedAvgStrategy
 from ..strategies.adaclass import per_class_f1
+from ..strategies.fedavg import capped
 from .checkpoint import Round
+from .federation import BadSumError
 from .run import Run
+from .updates import combined_update
 
 SHORTEST_PATIENCE = 60
 # What the server sends is rounded this much finer than what it receives, since farms download faster than they upload.
@@ -76,9 +79,9 @@ def is_wrecked(last_good: Scores | None, after: Scores) -> bool:
 def _one_round(run: Run, strategy: FedAvgStrategy, farms: list[str], report: Report) -> None:
     """Changes the run's state only once nothing more can fail."""
     plan, state, started = run.plan, run.state, time.monotonic()
-    number, model, patience = len(state.rounds) + 1, run.model(), _patience(run)
+    number, classes, patience = len(state.rounds) + 1, run.model().card.classes, _patience(run)
     drawn = np.random.default_rng([plan.seed, number]).permutation(len(farms))
-    sample = [farms[place] for place in drawn[: max(1, round(plan.fraction * len(farms)))]]
+    sample = [farms[place] for place in drawn[: max(run.federation.fewest(farms), round(plan.fraction * len(farms)))]]
     need = min(len(sample), math.ceil(plan.fraction * run.membership.quorum))
 
     def checked(farm: str, reply: FitRes) -> FitRes:
@@ -86,9 +89,7 @@ def _one_round(run: Run, strategy: FedAvgStrategy, farms: list[str], report: Rep
         if not 0 <= reply.num_examples <= holdings.examples:
             raise BadMessageError(f"it claims {reply.num_examples} training examples of {holdings.examples}")
         named = list(per_class_f1(reply))
-        if not set(named) <= set(model.card.classes) or unknown_classes(
-            named, unaliased(holdings.classes, plan.aliases)
-        ):
+        if not set(named) <= set(classes) or unknown_classes(named, unaliased(holdings.classes, plan.aliases)):
             raise BadMessageError("it reports F1 for a class that it does not hold")
         return reply
 
@@ -99,36 +100,31 @@ def _one_round(run: Run, strategy: FedAvgStrategy, farms: list[str], report: Rep
     strategy.memory = dict(state.strategy_memory)
     weighing = strategy.weigh(number, results)
 
-    update = partial(Update, plan=plan, model=state.model, round=number, learning_rate=rate)
-    asks = {farm: update(weight=w, last_kept=state.members[farm].last_kept) for farm, w in weighing.weights.items()}
-    shapes = {name: model.weights[name].shape for name in trained_names(model, plan.layers)}
-    updates = run.federation.sum(asks, shapes, need=need - (len(trained.farms) - len(asks)), patience=patience)
-    # A farm lost after the weighing leaves a gap, which the others fill in proportion.
-    arrived = math.fsum(weighing.weights[farm] for farm in updates.farms) or 1
-    change = {name: total / arrived for name, total in updates.value.items()}
-    sent, carry = round_with_carry(change, state.carry, plan.rounding / FINER)
-    candidate = run.patched(state.model, {}, add=sent)
-
-    here = [farm for farm in farms if not state.members[farm].away]
-    scores, _ = run.score(candidate, here, hasty=True, patience=patience)
-    variances = (values for name, values in run.model(candidate).weights.items() if name.endswith(".running_var"))
-    kept = all(values.min() > -1e-6 for values in variances) and not is_wrecked(state.scores, scores)
-    if kept:
-        state.model, state.carry, state.scores = candidate, carry, scores
-        state.strategy_memory = strategy.memory
-        for farm in updates.farms:
-            state.members[farm].last_kept = number
-    state.rounds.append(
-        Round(
-            round=number,
-            weights={farm: weighing.weights[farm] / arrived for farm in updates.farms},
-            hard_classes=sorted(weighing.hard_classes),
-            left_out={farm: reason(error) for farm, error in (trained.failed | updates.failed).items()},
-            accuracy=scores.accuracy,
-            kept=kept,
-            seconds=round(time.monotonic() - started, 1),
-        )
-    )
+    if weighing.weights and plan.is_masked:
+        weighing = replace(weighing, weights=capped(weighing.weights, HEAVIEST))
+    outcome = Round(round=number, hard_classes=sorted(weighing.hard_classes))
+    try:
+        if len(results) < run.federation.fewest(results) and not trained.failed:
+            raise BadSumError("too few farms have photos to train on")
+        updates = combined_update(run, train, weighing.weights, need - (len(trained.farms) - len(results)), patience)
+        sent, carry = round_with_carry(updates.change, state.carry, plan.rounding / FINER)
+        candidate = run.patched(state.model, {}, add=sent)
+        scores, _ = run.score(candidate, [f for f in farms if not state.members[f].away], hasty=True, patience=patience)
+    except BadSumError as error:
+        say(f"Round {number} has no sound sum: {error}.")
+        failed = trained.failed
+    else:
+        variances = (values for name, values in run.model(candidate).weights.items() if name.endswith(".running_var"))
+        outcome.kept = all(values.min() > -1e-6 for values in variances) and not is_wrecked(state.scores, scores)
+        outcome.weights, outcome.accuracy, failed = updates.weights, scores.accuracy, trained.failed | updates.failed
+        if outcome.kept:
+            state.model, state.carry, state.scores = candidate, carry, scores
+            state.strategy_memory = strategy.memory
+            for farm in updates.weights:
+                state.members[farm].last_kept = number
+    outcome.left_out = {farm: reason(error) for farm, error in failed.items()}
+    outcome.seconds = round(time.monotonic() - started, 1)
+    state.rounds.append(outcome)
 
 
 def _patience(run: Run) -> float:
@@ -145,6 +141,6 @@ def _described(done: Round, plan: Plan) -> list[str]:
     return [
         f"Round {done.round} of {plan.rounds}: {done.seconds:.0f} s{score}.",
         *([f"  Hard classes: {', '.join(done.hard_classes)}"] if done.hard_classes else []),
-        f"  Weights: {weights}{more}",
-        *([] if done.kept else ["  This round wrecked the model, so the run goes back to the last good one."]),
+        *([f"  Weights: {weights}{more}"] if weights else []),
+        *([] if done.kept else ["  This round would wreck the model, so the run goes back to the last good one."]),
     ]

@@ -56,9 +56,9 @@ def by_new_class(last: Model, card: Card, name: str) -> np.ndarray:
 def _spare_the_rounds(run: Run, last: Model, orphans: str) -> None:
     remedy = "Invite a farm that has some, or leave it out of the plan's classes."
     if not (run.plan.solve and _has_final_readout(last)):
-        raise UserError(f"No farm has photos of {orphans} any more, and without a solve it would be lost. {remedy}")
+        raise UserError(f"Too few photos of {orphans} are left, and without a solve it would be lost. {remedy}")
     run.state.frozen = True
-    say(f"No farm has photos of {orphans} any more, so that is carried over from last season's model.")
+    say(f"The farms have too few photos of {orphans} now, or none, so that is carried over from last season's model.")
     if run.plan.rounds:
         say(f"Rounds would make the model forget it, so this run has none. {remedy}")
 

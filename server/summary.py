@@ -3,6 +3,7 @@
 import json
 
 from ..common.files import write_whole
+from ..common.privacy import epsilon_of
 from .checkpoint import SUMMARY_FILE
 from .run import Run
 
@@ -23,10 +24,13 @@ def write_summary(run: Run) -> None:
         "seconds": round(state.seconds, 1),
         "rounds": [one.model_dump() for one in state.rounds],
         "farms": {
-            farm: member.holdings.model_dump() | member.model_dump(include={"bytes_up", "bytes_down"})
+            farm: {"examples": member.holdings.examples or None, "classes": member.holdings.classes}
+            | member.model_dump(include={"class_mix_distance", "bytes_up", "bytes_down"})
             for farm, member in sorted(state.members.items())
             if member.contributed
         },
+        "distrusted": {farm: member.distrusted for farm, member in state.members.items() if member.distrusted},
+        "epsilon_spent": epsilon_of(state.descent.rho_spent, run.plan.delta) if run.plan.epsilon else None,
         "plan": run.plan.model_dump(),
     }
     write_whole(run.folder.path / SUMMARY_FILE, json.dumps(summary, indent=1).encode())

@@ -8,15 +8,20 @@ from pathlib import Path
 from flwr.client import Client
 from flwr.common import DisconnectRes, FitIns, FitRes, ReconnectIns
 
+from ..client.consent import Consent
 from ..client.farm import FarmClient
+from ..client.masking import Masker
 from ..client.notebook import Notebook
 from ..client.task import Split, Task
 from ..common.console import Report, say
 from ..common.files import private_folder
+from ..common.masks.primitives import Primitives
 from ..common.messages import AboutModel
 from ..common.model.file import Model
 from ..common.model.lineage import Lineage, version_of
+from ..common.plan import Plan
 from ..server.roster import FitProxy, Result, Roster
+from .hollow import HollowPrimitives
 
 
 class SharedPatches:
@@ -55,6 +60,8 @@ class _Unattended:
     def drifted(self, notice: str) -> None:
         say(f"The photos of {self._farm} have drifted: {notice}")
 
+    def invited(self, plan: Plan) -> None: ...
+    def alone_in(self, classes: Sequence[str]) -> None: ...
     def asked(self, ask: AboutModel, model: Model, split: Split) -> None: ...
     def finished(self, model: Model, verdict: str) -> None: ...
     def dismissed(self, reason: str) -> None: ...
@@ -78,6 +85,7 @@ class VirtualRoster(Roster):
     """Farms take turns, and each uses all the cores, as it would on its own machine."""
 
     more_may_come = False
+    primitives: Primitives = HollowPrimitives()
 
     def __init__(self, tasks: Mapping[str, Task], lineage: Lineage, folder: Path) -> None:
         super().__init__()
@@ -86,7 +94,9 @@ class VirtualRoster(Roster):
             # A farm's name may come from a spreadsheet, and is no safe name for a folder.
             notebook = Notebook(private_folder(folder / str(number)))
             onlooker = _Unattended(name, partial(self.progressed, name))
-            client = FarmClient(task, SharedPatches(lineage), notebook, onlooker)
+            consent = Consent(trusts_server=True)
+            masker = Masker(self.primitives, None, consent)
+            client = FarmClient(task, SharedPatches(lineage), notebook, onlooker, consent, masker)
             self.farms[name] = VirtualFarm(name, client.to_client())
 
     def present(self) -> list[str]:

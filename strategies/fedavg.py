@@ -1,6 +1,7 @@
 """FedAvg (McMahan et al. 2017), with choosing the weights kept apart from adding up the updates."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,6 +25,15 @@ class Weighing:
 def data_weights(results: Mapping[str, FitRes]) -> dict[str, float]:
     total = sum(result.num_examples for result in results.values())
     return {farm: result.num_examples / total for farm, result in results.items()}
+
+
+def capped(weights: Mapping[str, float], most: float) -> dict[str, float]:
+    """For a cap of a half or more, which only one farm can exceed. The others share its excess in proportion."""
+    heaviest = max(weights, key=lambda farm: weights[farm])
+    if weights[heaviest] <= most or len(weights) == 1:
+        return dict(weights)
+    rest = math.fsum(weight for farm, weight in weights.items() if farm != heaviest)
+    return {farm: most if farm == heaviest else weight * (1 - most) / rest for farm, weight in weights.items()}
 
 
 class FedAvgStrategy(FedAvg):

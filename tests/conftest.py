@@ -5,9 +5,19 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from processes import SMALL, Machine, Processes
+from virtual import MaskingRoster, tamper_with
 
+from farmfed.client.photos import PhotoTask
+from farmfed.common.cache import Cache
+from farmfed.common.model.file import load_model
 from farmfed.common.model.pretrained import hub_file
+from farmfed.common.photos.catalogue import list_photos, read_photos
+from farmfed.common.plan import Plan
+from farmfed.server.checkpoint import open_run
+from farmfed.server.course import conduct
+from farmfed.server.run import Run
 from farmfed.simulation.leaves import DISEASES, draw_folder
+from farmfed.simulation.partition import farm_names
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -65,3 +75,25 @@ def farms(leaves, simulated, tmp_path_factory):
             (folder / farm / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(leaves / "train" / file, folder / farm / file)
     return {farm: folder / farm for farm in partition}
+
+
+@pytest.fixture
+def in_process(farms, tmp_path):
+    """Runs the three farms, or `data` dealt out evenly, with real masks. Gives the model and the summary."""
+
+    def run(out, tampers={}, names=tuple(farms), folders=farms, data=None, **keys):  # noqa: B006
+        cache, plan = Cache(), Plan(image_size=64, grace=0, **keys)
+        if data:
+            photos = read_photos(list_photos(data), cache)
+            shares = {name: photos[place :: plan.farms] for place, name in enumerate(farm_names(plan.farms))}
+        else:
+            shares = {name: read_photos(list_photos(folders[name]), cache) for name in names}
+        tasks = {name: PhotoTask(share, cache) for name, share in shares.items()}
+        with open_run(tmp_path / out, plan, "test") as (folder, state):
+            roster = MaskingRoster(tasks, folder.lineage, tmp_path / f"{out}-farms")
+            for name, tamper in tampers.items():
+                tamper_with(roster.farms[name], tamper)
+            conduct(Run(roster, folder, state))
+        return load_model(folder.path), json.loads((folder.path / "summary.json").read_text())
+
+    return run

@@ -119,7 +119,7 @@ def test_a_transfer_resumes_where_the_link_broke(machine, farms):
 def test_a_standing_service_takes_part_season_after_season(machine, farms, tmp_path):
     coop, farm, address = machine(), machine("farm"), free_address()
     data = shutil.copytree(farms["farm-1"], tmp_path / "photos")
-    service = farm.client(data, address, "--service", "--invite", coop.invite("hill"))
+    service = farm.client(data, address, "--service", "--trust-server", "--invite", coop.invite("hill"))
     season = ["farm-server", "--listen", address, "--farms", 1, *QUICK]
     coop.start(*season).succeeds()
     draw_folder(tmp_path / "new", {"rust": 5}, seed=9)

@@ -1,55 +1,24 @@
 """Farms that send nonsense or vanish, played in process so that the moment can be chosen exactly."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from flwr.common import ndarrays_to_parameters, parameters_to_ndarrays
+from flwr.common import ndarrays_to_parameters
+from virtual import arrays_changed, vanishing_after
 
-from farmfed.client.photos import PhotoTask
-from farmfed.common.arrays import pack, unpack
-from farmfed.common.cache import Cache
 from farmfed.common.errors import UserError
-from farmfed.common.messages import enclosed, enclosing
-from farmfed.common.model.file import load_model
-from farmfed.common.photos.catalogue import list_photos, read_photos
-from farmfed.common.plan import Plan
 from farmfed.server import membership
-from farmfed.server.checkpoint import open_run
-from farmfed.server.course import conduct
-from farmfed.server.roster import FarmLostError
-from farmfed.server.run import Run
-from farmfed.simulation.transport import VirtualRoster
 
 
 @pytest.fixture
-def federate(farms, tmp_path):
-    def run(out, tamper=None, names=tuple(farms), **keys):
-        cache = Cache()
-        tasks = {name: PhotoTask(read_photos(list_photos(farms[name]), cache), cache) for name in names}
-        with open_run(tmp_path / out, Plan(image_size=64, grace=0, **keys), "test") as (folder, state):
-            roster = VirtualRoster(tasks, folder.lineage, tmp_path / f"{out}-farms")
-            if tamper:
-                honest = roster.farms["farm-2"].fit
+def federate(in_process):
+    """With a trusted server, which can see whose reply is bad. farm-2 is the one that is tampered with."""
 
-                def fit(ins, *rest):
-                    reply = honest(ins, *rest)
-                    return reply if "missing" in reply.metrics else tamper(json.loads(ins.config["ask"]), reply)
-
-                roster.farms["farm-2"].fit = fit
-            conduct(Run(roster, folder, state))
-        return load_model(folder.path), json.loads((folder.path / "summary.json").read_text())
+    def run(out, tamper=None, **keys):
+        return in_process(out, {"farm-2": tamper} if tamper else {}, privacy="trusted-server", **keys)
 
     return run
-
-
-def arrays_changed(change):
-    def spoil(reply):
-        arrays = unpack(enclosed(parameters_to_ndarrays(reply.parameters)), 2**30)
-        return replace(reply, parameters=ndarrays_to_parameters(enclosing(pack(change(arrays)))))
-
-    return spoil
 
 
 def with_f1(text):
@@ -98,27 +67,15 @@ def test_a_round_that_wrecks_the_model_is_undone(federate, capsys, shift, held_o
     assert model.features_key == federate("no rounds", rounds=0)[0].features_key
 
 
-def vanishing_after(products):
-    left = [products]
-
-    def tamper(ask, reply):
-        left[0] -= ask["kind"] == "product"
-        if left[0] < 0:
-            raise FarmLostError("it is out of reach")
-        return reply
-
-    return tamper
-
-
 def test_a_solve_that_loses_a_farm_ends_in_the_others_fit(federate):
-    model, _ = federate("lost", vanishing_after(4), recipe="quick")
+    model, _ = federate("lost", vanishing_after(1), recipe="quick")
     without, _ = federate("without", names=("farm-1", "farm-3"), recipe="quick")
     assert model.to_bytes() == without.to_bytes()
 
 
 def test_a_run_below_its_quorum_stops_and_resumes(federate):
     with pytest.raises(UserError, match="needs 3 farms"):
-        federate("run", vanishing_after(4), recipe="quick", quorum=3)
+        federate("run", vanishing_after(1), recipe="quick", quorum=3)
     with pytest.raises(UserError, match="unfinished run with seed = 0"):
         federate("run", recipe="quick", seed=1)
     assert federate("run", recipe="quick")[0].to_bytes() == federate("calm", recipe="quick")[0].to_bytes()
@@ -127,5 +84,21 @@ def test_a_run_below_its_quorum_stops_and_resumes(federate):
 def test_impossible_counts_are_refused(federate, capsys):
     inflate = arrays_changed(lambda arrays: arrays | {"counts": arrays["counts"] * 1000})
     _, summary = federate("run", lambda ask, r: inflate(r) if ask["kind"] == "moments" else r, recipe="quick")
-    assert "Leaving out farm-2: its counts are not counts" in capsys.readouterr().err
+    assert "Leaving out farm-2: the counts are not counts" in capsys.readouterr().err
     assert list(summary["farms"]) == ["farm-1", "farm-3"]
+
+
+@pytest.mark.parametrize(("combine", "factor"), [("clip", 100), ("median", -1), ("trimmed-mean", 100), ("krum", -1)])
+def test_a_robust_plan_shuts_a_liar_out_of_the_solve_and_outvotes_its_updates(in_process, leaves, combine, factor):
+    def lying_in(*kinds):
+        lie = arrays_changed(lambda arrays: {name: x * factor for name, x in arrays.items()})
+        return lambda ask, reply: lie(reply) if ask["kind"] in kinds else reply
+
+    tampers = {"farm-1": lying_in("product"), "farm-2": lying_in("update")}
+    keys = {"privacy": "trusted-server", "combine": combine, "rounds": 1, "farms": 6}
+    _, summary = in_process("run", tampers, data=leaves / "train", **keys)
+    (only,) = summary["rounds"]
+    assert list(summary["distrusted"]) == ["farm-1"]
+    assert only["kept"]
+    assert summary["accuracy"] > 0.85
+    assert (only["weights"]["farm-2"] == 0) == (combine == "krum")

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 from sklearn.metrics import accuracy_score, f1_score
 
-from farmfed.common.console import unreported
 from farmfed.common.crossfit import cross_fit
 from farmfed.common.metrics import (
     best_temperature,
@@ -19,7 +18,7 @@ from farmfed.common.model import home, reading
 from farmfed.common.plan import Plan
 from farmfed.field.export import to_int8
 from farmfed.server.checkpoint import Round
-from farmfed.server.ridge import from_scratch, solve_ridge
+from farmfed.server.ridge import from_scratch, ridge_steps
 from farmfed.server.rounds import learning_rate, reason_to_stop
 from farmfed.simulation.partition import dirichlet_partition
 
@@ -37,7 +36,10 @@ def solved(z, y, start, penalty, steps=None):
         (steps if steps is not None else []).append(1)
         return (directions @ z.T @ z).astype(np.float32)
 
-    return solve_ridge(gram_times, lambda w: (z @ w.T - y).T @ z, start, penalty, 1e-4, unreported)
+    for solution in ridge_steps(gram_times, lambda w: (z @ w.T - y).T @ z, start, penalty):
+        if solution.error < 1e-4:
+            break
+    return solution
 
 
 @given(seeds, st.integers(1, 80), st.integers(1, 50), st.integers(2, 6), st.floats(1, 1000))

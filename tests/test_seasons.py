@@ -43,7 +43,7 @@ def test_a_new_class_costs_only_its_own_photos(leaves, tmp_path, monkeypatch, ca
 def test_a_class_whose_farm_has_left_is_kept_or_dropped_aloud(leaves, simulated, tmp_path, capsys):
     data = without(leaves, tmp_path, "rust")
     kept, summary = run(data, test=leaves / "test", start_from=simulated)
-    assert "No farm has photos of rust any more" in capsys.readouterr().err
+    assert "too few photos of rust now" in capsys.readouterr().err
     assert (summary["classes_carried_over"], summary["rounds"]) == (["rust"], [])
     assert summary["per_class_f1"]["rust"] > 0.9
     assert sum(one.sure for one in predict(load_fast(kept), list(leaves.glob("test/rust/*")))) > 5
@@ -51,7 +51,7 @@ def test_a_class_whose_farm_has_left_is_kept_or_dropped_aloud(leaves, simulated,
     _, summary = run(data, start_from=kept, classes=("blight", "healthy", "mildew"), rounds=1)
     assert "Dropping rust" in capsys.readouterr().err
     assert (len(summary["classes"]), len(summary["rounds"])) == (3, 1)
-    with pytest.raises(UserError, match="rust any more, and without a solve it would be lost"):
+    with pytest.raises(UserError, match="rust are left, and without a solve it would be lost"):
         run(data, start_from=simulated, recipe="paper", enhance=False)
     with pytest.raises(UserError, match="has image_size = 64"):
         run(data, start_from=simulated, image_size=96)

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from processes import free_address
 
 from farmfed.strategies import STRATEGIES, AdaClassStrategy, FedAvgStrategy
+from farmfed.strategies.fedavg import capped
+from farmfed.strategies.robust import COMBINERS
 
 WORKED = {
     "1": (600, {"a": 0.95, "b": 0.60, "c": 0.90}),
@@ -136,3 +138,14 @@ def test_adaclass_on_a_stock_flower_server(machine):
         account.start(sys.executable, "-c", STOCK_CLIENT, address, farm, examples, json.dumps(f1), env=quiet)
     last_model = json.loads(server.succeeds().output.splitlines()[-1])
     assert last_model == pytest.approx(list(WORKED_WEIGHTS.values()), abs=1e-6)
+
+
+def test_robust_combiners_on_a_case_worked_by_hand():
+    updates = {farm: {"w": np.array([x, 0.0])} for farm, x in zip("abcde", (1, 2, 3, 5, -100), strict=True)}
+    weights = dict(zip("abcde", (0.1, 0.1, 0.2, 0.4, 0.2), strict=True))
+    found = {name: combine(updates, weights, 1)[0]["w"][0] for name, combine in COMBINERS.items()}
+    assert found == pytest.approx({"clip": 1.5, "median": 2, "trimmed-mean": 2, "krum": 2.9 / 0.8})
+
+
+def test_a_capped_farms_excess_goes_to_the_others_in_proportion():
+    assert capped({"a": 0.96, "b": 0.03, "c": 0.01}, 0.8) == pytest.approx({"a": 0.8, "b": 0.15, "c": 0.05})

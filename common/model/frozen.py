@@ -55,6 +55,11 @@ class Frozen:
                     self._passes[part] = _onnx_pass(module, batch[:1]) if on_cpu else torch_pass(module, self.device)
         return self._passes[part](batch)
 
+    def features(self, maps: np.ndarray, lower: np.ndarray) -> np.ndarray:
+        """All of them, from what the trunk gave."""
+        pooled, upper = self.run("upper", maps)
+        return np.concatenate([lower, upper, pooled], axis=1)
+
 
 _latest: Frozen | None = None
 

@@ -4,20 +4,29 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..arrays import Arrays, Shapes
+from ..arrays import Arrays
 from ..console import counted
-from .reading import SKETCH
+from ..masks.grid import Term, Terms
+from .reading import FOLDS, SKETCH
 
 DIRECTIONS = 256
 AT_HOME = 0.96
 """The share of held-out photos that a home's limit takes in."""
 DISTANCES = np.geomspace(0.01, 1000, 1024)
-SPREAD: Shapes = {"rows": (), "sketch_sum": (SKETCH,), "sketch_products": (SKETCH * (SKETCH + 1) // 2,)}
 NAMES = ("readout.home_centre", "readout.home_directions", "readout.home_limit")
 
 ENOUGH_FOR_QUARTILES = 40
 FENCE = 6
 DRIFTED_SHARE, FEWEST_DRIFTED = 0.2, 5
+
+
+def spread_terms(examples: int) -> Terms:
+    bound = 2 * FOLDS**2 * examples
+    return {
+        "rows": Term.of_counts((), examples),
+        "sketch_sum": Term((SKETCH,), bound, bound / 2**30),
+        "sketch_products": Term((SKETCH * (SKETCH + 1) // 2,), bound, bound / 2**30),
+    }
 
 
 def spread(sketches: Iterable[np.ndarray]) -> Arrays:

@@ -49,12 +49,8 @@ class Extractor:
     def _features(self, photos: Sequence[Photo]) -> np.ndarray:
         def compute(absent: list[int]) -> list[bytes]:
             some, pixels = [photos[i] for i in absent], remembered(self.pixels)
-            views = []
-            for view in range(self._preprocessing.views):
-                maps, lower = self._cached_trunk(some, [view] * len(some), pixels)
-                pooled, upper = self._frozen.run("upper", maps)
-                views.append(np.concatenate([lower, upper, pooled], axis=1))
-            return [row.tobytes() for row in np.mean(views, axis=0)]
+            trunks = (self._cached_trunk(some, [view] * len(some), pixels) for view in range(self._preprocessing.views))
+            return [row.tobytes() for row in np.mean([self._frozen.features(*trunk) for trunk in trunks], axis=0)]
 
         rows = _through(self._cache, [f"features {self._features_key} {photo.key}" for photo in photos], compute)
         return np.stack([np.frombuffer(row, np.float32) for row in rows])

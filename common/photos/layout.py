@@ -23,7 +23,7 @@ def list_folder(folder: Path, layout: Layout | None) -> Listing:
     paths = list(files_under(folder))
     above = {parent: _names(parent.relative_to(folder)) for parent in {path.parent for path in paths}}
     places = {parent: tuple(name for name in names if not part_named(name)) for parent, names in above.items()}
-    parts = {parent: _part(names) for parent, names in above.items()}
+    parts: dict[Path, Part] = {parent: _part(names) for parent, names in above.items()}
     # A wrapper's README, or a folder of notes, must not decide the layout.
     telling = {places[path.parent] for path in paths if not _is_paperwork(path)}
     if not any(telling):
@@ -88,7 +88,10 @@ def _evident_layout(folder: Path, places: Collection[Place]) -> Layout:
 
 
 def _part(names: Place) -> Part:
-    return next(filter(None, map(part_named, names)), None) or "train"
+    for name in names:
+        if part := part_named(name):
+            return part
+    return "train"
 
 
 def _label(place: Place, layout: Layout) -> str:

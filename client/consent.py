@@ -1,0 +1,67 @@
+"""What a farm agrees to. It judges every ask for itself, whatever the server says."""
+
+from dataclasses import dataclass
+
+from ..common import messages
+from ..common.masks.circle import FEWEST_FARMS, HEAVIEST, Masking
+from ..common.plan import Plan
+from .ledger import Ledger
+
+NOTHING_LEAVES = "No photo or file name leaves this farm. The server learns:"
+ABOUT_THE_FARM = (
+    "  - this farm's number of photos, its classes, its F1 on each, and how far its class mix is from the others';"
+)
+
+
+class DeclinedError(Exception):
+    """The message is for the farm's technician and for the operator."""
+
+
+@dataclass
+class Consent:
+    trusts_server: bool
+    is_local: bool = False
+    """On the server's own machine and account, where masks hide nothing."""
+    ledger: Ledger | None = None
+
+    @property
+    def fewest_farms(self) -> int:
+        return 1 if self.trusts_server or self.is_local else FEWEST_FARMS
+
+    def notice(self, plan: Plan) -> list[str]:
+        if plan.epsilon:
+            noise = f"(epsilon {plan.epsilon:g}, delta {plan.delta:g})"
+            return [NOTHING_LEAVES, f"  - only sums over the farms, with noise that hides any one photo {noise}."]
+        if not plan.is_masked:
+            plain = (
+                "  - this farm's own updates and sums, unmasked, from which it could recover features of single photos."
+            )
+            return [NOTHING_LEAVES, ABOUT_THE_FARM, plain]
+        company = "the farms, however few" if self.trusts_server else "three or more farms"
+        sums = f"  - masked sums of updates, features and scores over {company}."
+        return [NOTHING_LEAVES, ABOUT_THE_FARM, sums]
+
+    def require(self, ask: messages.Planned, masking: Masking | None) -> None:
+        plan = ask.plan
+        if not plan.is_masked and not self.trusts_server:
+            raise DeclinedError(
+                "The plan has farms send their updates unmasked. To agree to that, give --trust-server."
+            )
+        if isinstance(ask, messages.Summed) and plan.is_masked != bool(masking):
+            raise DeclinedError("The server's ask does not fit the privacy that its plan states.")
+        if plan.epsilon and not isinstance(ask, messages.Census | messages.Release | messages.Finish):
+            raise DeclinedError("The server asked for something that differential privacy withholds.")
+        if isinstance(ask, messages.Release) and not (plan.epsilon and masking and _is_exact(masking)):
+            raise DeclinedError("The server asked for noise in a form that would not protect the photos.")
+        alone = masking and len(masking.circle.keys) == self.fewest_farms == 1
+        if isinstance(ask, messages.Weighed) and masking and ask.weight > HEAVIEST and not alone:
+            raise DeclinedError(
+                f"The server gave this farm a weight over {HEAVIEST}, so the sum would be its own update."
+            )
+        if self.ledger and not isinstance(ask, messages.Finish) and (objection := self.ledger.objection(ask)):
+            raise DeclinedError(objection)
+
+
+def _is_exact(masking: Masking) -> bool:
+    """Rounding a farm's noisy numbers again would void the guarantee."""
+    return all(grid.step == 1 for grid in masking.grids.values())

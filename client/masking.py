@@ -1,0 +1,156 @@
+"""A farm's half of a masked sum."""
+
+import secrets
+from pathlib import Path
+
+from pydantic import Field
+
+from ..common.arrays import Arrays, require_shapes
+from ..common.credentials import Secret, load_secret
+from ..common.errors import BadMessageError
+from ..common.link import name_of
+from ..common.masks.circle import NEIGHBOURS, Circle, Masking, add_own_mask, add_pair_mask
+from ..common.masks.grid import Words
+from ..common.masks.primitives import BOX_BYTES, SEED_BYTES, Primitives
+from ..common.messages import Keys, Reveal, Share
+from .consent import Consent, DeclinedError
+
+TOO_FEW = "The server asked for a sum over too few farms, in which this farm's part would show."
+
+
+class StaleSessionError(Exception):
+    """Going on could use a mask twice, so the server must start a new session."""
+
+
+def _seed() -> str:
+    return secrets.token_hex(SEED_BYTES)
+
+
+class _Session(Secret):
+    name: str
+    masking: str = Field(default_factory=_seed)
+    sealing: str = Field(default_factory=_seed)
+    own: str = Field(default_factory=_seed)
+    done: dict[str, str] = Field(default_factory=dict)
+    """A hash of each thing that may happen only once. The same again is harmless, and follows a power cut."""
+    fewest: int = 0
+    """The farms that must be in the sum, for its noise to be enough."""
+
+    def seed(self, which: str) -> bytes:
+        return bytes.fromhex(getattr(self, which))
+
+
+class Masker:
+    def __init__(self, primitives: Primitives, folder: Path | None, consent: Consent) -> None:
+        """With a `folder`, sessions survive a restart."""
+        self._primitives = primitives
+        self._folder = folder
+        self._consent = consent
+        self._sessions: dict[bool, _Session] = {}
+
+    def answer(self, ask: Keys | Share | Reveal, payload: bytes) -> bytes:
+        if isinstance(ask, Keys):
+            return self._keys(ask)
+        return self._shares(ask.circle) if isinstance(ask, Share) else self._revealed(ask, payload)
+
+    def masked(self, arrays: Arrays, masking: Masking, fewest: int = 0) -> bytearray:
+        """`fewest` is set under differential privacy."""
+        circle, recoverable = masking.circle, masking.circle.threshold is not None
+        session = self._session_of(circle)
+        self._require_company(circle, masking.among)
+        require_shapes(arrays, {name: grid.shape for name, grid in masking.grids.items()})
+        if len(circle.keys) <= NEIGHBOURS and _needed(circle) < fewest:
+            raise DeclinedError(TOO_FEW)
+        words = Words(masking.grids)
+        words.write(arrays, tell_excess=not fewest)
+        session.fewest = max(session.fewest, fewest)
+        # Shares open a session's masks, so such a session has one sum.
+        self._once(session, circle, f"sum {0 if recoverable else masking.number}", masking, words.content)
+        for other in set(masking.among) - {circle.me}:
+            add_pair_mask(self._primitives, words, session.seed("masking"), circle, other, masking.number)
+        if recoverable:
+            add_own_mask(self._primitives, words, session.seed("own"), circle.session)
+        return words.content
+
+    def _keys(self, ask: Keys) -> bytes:
+        session = self._load(ask.recoverable)
+        if session is None or session.name != ask.session:
+            self._save(session := _Session(name=ask.session), ask.recoverable)
+        return self._public_keys(session)
+
+    def _shares(self, circle: Circle) -> bytes:
+        session, holders = self._session_of(circle), sorted(circle.keys)
+        if circle.threshold is None:
+            raise DeclinedError("The server asked for shares of masks that are never to be opened.")
+        self._once(session, circle, "shares")
+        seeds = (session.seed("masking"), session.seed("own"))
+        of_key, of_own = (self._primitives.split(seed, circle.threshold, len(holders)) for seed in seeds)
+        boxes = []
+        for holder, *shares in zip(holders, of_key, of_own, strict=True):
+            secret = self._primitives.agree(session.seed("sealing"), circle.sealing_key(holder))
+            boxes.append(self._primitives.seal(secret, _box_name(circle, circle.me, holder), b"".join(shares)))
+        return b"".join(boxes)
+
+    def _revealed(self, ask: Reveal, boxes: bytes) -> bytes:
+        circle, session = ask.circle, self._session_of(ask.circle)
+        self._require_company(circle, ask.in_sum)
+        if not set(ask.in_sum) <= set(ask.senders) <= circle.keys.keys() or len(boxes) != BOX_BYTES * len(ask.senders):
+            raise BadMessageError("the shares do not fit the circle")
+        if ask.farms_in_sum < session.fewest:
+            raise DeclinedError(TOO_FEW)
+        # Both shares of one farm would lay its message bare.
+        self._once(session, circle, "reveal", ask)
+        shares = []
+        for place, sender in enumerate(ask.senders):
+            secret = self._primitives.agree(session.seed("sealing"), circle.sealing_key(sender))
+            box = boxes[place * BOX_BYTES : (place + 1) * BOX_BYTES]
+            both = self._primitives.unseal(secret, _box_name(circle, sender, circle.me), box)
+            shares.append(both[SEED_BYTES:] if sender in ask.in_sum else both[:SEED_BYTES])
+        return b"".join(shares)
+
+    def _session_of(self, circle: Circle) -> _Session:
+        session = self._load(circle.threshold is not None)
+        if not (session and session.name == circle.session):
+            raise StaleSessionError
+        if circle.keys.get(circle.me) != self._public_keys(session).hex():
+            raise StaleSessionError
+        lowest = max(self._consent.fewest_farms, len(circle.keys) // 2 + 1)
+        if len(set(circle.keys.values())) < len(circle.keys) or not lowest <= _needed(circle) <= len(circle.keys):
+            raise DeclinedError(TOO_FEW)
+        return session
+
+    def _require_company(self, circle: Circle, farms: tuple[int, ...]) -> None:
+        if not {circle.me} <= set(farms) <= circle.keys.keys() or len(set(farms)) < _needed(circle):
+            raise DeclinedError(TOO_FEW)
+
+    def _once(
+        self, session: _Session, circle: Circle, what: str, about: object = None, content: bytes | bytearray = b""
+    ) -> None:
+        for key, value in (("circle", ascii(circle).encode()), (what, ascii(about).encode() + content)):
+            if session.done.setdefault(key, digest := name_of(value)) != digest:
+                raise StaleSessionError
+        self._save(session, circle.threshold is not None)
+
+    def _public_keys(self, session: _Session) -> bytes:
+        return b"".join(self._primitives.public_key(session.seed(which)) for which in ("masking", "sealing"))
+
+    def _load(self, recoverable: bool) -> _Session | None:
+        if recoverable not in self._sessions and (path := self._path(recoverable)) and path.exists():
+            self._sessions[recoverable] = load_secret(_Session, path)
+        return self._sessions.get(recoverable)
+
+    def _save(self, session: _Session, recoverable: bool) -> None:
+        self._sessions[recoverable] = session
+        if path := self._path(recoverable):
+            session.save(path)
+
+    def _path(self, recoverable: bool) -> Path | None:
+        return self._folder and self._folder / f"masks-{'sum' if recoverable else 'solve'}.note"
+
+
+def _needed(circle: Circle) -> int:
+    return len(circle.keys) if circle.threshold is None else circle.threshold
+
+
+def _box_name(circle: Circle, sender: int, holder: int) -> str:
+    return f"box {circle.session} {sender} {holder}"

@@ -1,0 +1,150 @@
+"""The server's half of a masked sum."""
+
+import random
+import secrets
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from flwr.common import FitRes
+
+from ..common.errors import BadMessageError
+from ..common.masks.circle import NEIGHBOURS, Circle, Masking, add_own_mask, add_pair_mask, neighbourhood
+from ..common.masks.grid import Grids, Words
+from ..common.masks.primitives import BOX_BYTES, KEY_BYTES, SEED_BYTES, Primitives
+from ..common.messages import Keys, Reveal, Share
+from .exchange import Attempt, Exchange, Request, payload_of
+
+
+@dataclass
+class _Session:
+    circles: dict[str, Circle]
+    sums: int = 0
+
+    def among(self, farm: str, farms: Collection[str]) -> tuple[int, ...]:
+        """The places of those of `farms` that are in this farm's circle."""
+        return tuple(sorted(self.circles[farm].keys.keys() & {self.circles[other].me for other in farms}))
+
+    def enough_for_each(self, farms: Collection[str]) -> bool:
+        return all(len(self.among(farm, farms)) >= (self.circles[farm].threshold or 0) for farm in farms)
+
+
+class MaskedSums:
+    """Sessions are never saved, so a server that resumes has every farm make new secrets."""
+
+    def __init__(self, exchange: Exchange, primitives: Primitives) -> None:
+        self._exchange = exchange
+        self._primitives = primitives
+        self._solve: _Session | None = None
+
+    def of_all(
+        self, requests: Mapping[str, Request], grids: Grids, attempt: Attempt, may_open: Callable[[list[str]], bool]
+    ) -> Words:
+        """With no shares, so a sum that lacks a farm stays masked for good. Keys last while the farms stay the same."""
+        session, self._solve = self._solve, None
+        if session is None or session.circles.keys() != requests.keys():
+            session = self._start(requests, attempt, fewest=None)
+        # A late reply would still open the sum, so it counts as open from the moment that it is asked for.
+        attempt.require(may_open(list(requests)))
+        total, farms = self._add_up(session, requests, list(requests), grids, attempt)
+        attempt.require(len(farms) == len(requests))
+        self._solve = session
+        return total
+
+    def of_survivors(
+        self,
+        requests: Mapping[str, Request],
+        grids: Grids,
+        attempt: Attempt,
+        fewest: int,
+        may_open: Callable[[list[str]], bool],
+    ) -> tuple[Words, list[str]]:
+        """`fewest` is the lowest threshold that the farms accept."""
+        session = self._start(requests, attempt, fewest)
+        shares = {farm: Request(Share(circle=circle)) for farm, circle in session.circles.items()}
+        sealed = self._gather(shares, lambda farm: BOX_BYTES * len(session.circles[farm].keys), attempt)
+        attempt.require(len(sealed) >= attempt.need and session.enough_for_each(sealed))
+        total, farms = self._add_up(session, requests, list(sealed), grids, attempt)
+        attempt.require(len(farms) >= attempt.need and session.enough_for_each(farms) and may_open(farms))
+
+        for owner, seed in self._seeds(session, sealed, farms, attempt).items():
+            circle = session.circles[owner]
+            if owner in farms:
+                add_own_mask(self._primitives, total, seed, circle.session, undo=True)
+            else:
+                # The masks that the lost farm would have added cancel those that its neighbours did.
+                for neighbour in session.among(owner, farms):
+                    add_pair_mask(self._primitives, total, seed, circle, neighbour, session.sums)
+        return total, farms
+
+    def _start(self, farms: Collection[str], attempt: Attempt, fewest: int | None) -> _Session:
+        name = secrets.token_hex(16)
+        ask = Request(Keys(session=name, recoverable=fewest is not None))
+        keys = self._gather(dict.fromkeys(farms, ask), lambda _: 2 * KEY_BYTES, attempt)
+        attempt.require(len(keys) >= attempt.need)
+        seats = list(keys)
+        if len(seats) > NEIGHBOURS + 1:
+            random.SystemRandom().shuffle(seats)
+        circles = {}
+        for place, farm in enumerate(seats):
+            near = {other: keys[seats[other]].hex() for other in neighbourhood(place, len(seats))}
+            threshold = fewest and max(len(near) // 2 + 1, fewest if len(near) <= NEIGHBOURS else 0)
+            circles[farm] = Circle(session=name, me=place, keys=near, threshold=threshold)
+        return _Session(circles)
+
+    def _add_up(
+        self, session: _Session, requests: Mapping[str, Request], farms: list[str], grids: Grids, attempt: Attempt
+    ) -> tuple[Words, list[str]]:
+        session.sums += 1
+        total, masked, arrived = Words(grids), {}, []
+        for farm in farms:
+            circle, among = session.circles[farm], session.among(farm, farms)
+            masking = Masking(circle=circle, among=among, number=session.sums, grids=dict(grids))
+            masked[farm] = requests[farm]._replace(masking=masking)
+        for farm, message in self._exchange.replies(masked, _sized(lambda _: total.size), attempt, total.size):
+            total.add(message)
+            arrived.append(farm)
+        return total, arrived
+
+    def _seeds(
+        self, session: _Session, sealed: dict[str, bytes], farms: list[str], attempt: Attempt
+    ) -> dict[str, bytes]:
+        """Of the own mask for each farm in the sum, and of the key for each that shared and then was lost."""
+        circles, named = session.circles, {circle.me: farm for farm, circle in session.circles.items()}
+        senders = {farm: session.among(farm, sealed) for farm in farms}
+
+        def rank(holder: str, owner: int) -> int:
+            return sorted(circles[named[owner]].keys).index(circles[holder].me)
+
+        requests = {}
+        for farm in farms:
+            boxes = b"".join(_piece(sealed[named[owner]], rank(farm, owner), BOX_BYTES) for owner in senders[farm])
+            in_sum = session.among(farm, farms)
+            ask = Reveal(circle=circles[farm], senders=senders[farm], in_sum=in_sum, farms_in_sum=len(farms))
+            requests[farm] = Request(ask, boxes)
+        shares: dict[str, dict[int, bytes]] = {owner: {} for owner in sealed}
+        for farm, revealed in self._gather(requests, lambda farm: SEED_BYTES * len(senders[farm]), attempt).items():
+            for place, owner in enumerate(senders[farm]):
+                if len(shares[named[owner]]) < (circles[named[owner]].threshold or 0):
+                    shares[named[owner]][rank(farm, owner)] = _piece(revealed, place, SEED_BYTES)
+        attempt.require(all(len(found) == circles[owner].threshold for owner, found in shares.items()))
+        return {owner: self._primitives.combine(found) for owner, found in shares.items()}
+
+    def _gather(
+        self, requests: Mapping[str, Request], size: Callable[[str], int], attempt: Attempt
+    ) -> dict[str, bytes]:
+        return dict(self._exchange.replies(requests, _sized(size), attempt))
+
+
+def _sized(size: Callable[[str], int]) -> Callable[[str, FitRes], bytes]:
+    """Its size is all that can be checked of a masked reply."""
+
+    def read(farm: str, reply: FitRes) -> bytes:
+        if len(payload := payload_of(reply)) != size(farm):
+            raise BadMessageError(f"its reply has {len(payload):,} bytes where {size(farm):,} are expected")
+        return payload
+
+    return read
+
+
+def _piece(content: bytes, place: int, size: int) -> bytes:
+    return content[place * size : (place + 1) * size]

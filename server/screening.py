@@ -1,0 +1,60 @@
+"""A robust plan's defence for the solve.
+
+The solver needs the same farms in every step, so no median can stand in for a sum. Instead, a farm whose reply no
+honest farm could have sent is shut out, and the solve starts again.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..common.arrays import Arrays
+from ..common.messages import Ask, Product
+
+OUTLANDISH = 12
+CONTRARY = -0.1
+ALIKE_ON_EVERY_FARM = ("sum", "squares", "sketch_products")
+NEVER_NEGATIVE = ("squares", "losses")
+SIZED = (*ALIKE_ON_EVERY_FARM, "sketch_sum", "product", "losses")
+
+
+def suspects(ask: Ask, attached: Arrays, parts: Mapping[str, Arrays], examples: Mapping[str, int]) -> dict[str, str]:
+    """Each with the reason."""
+    found: dict[str, str] = {}
+    for name in [name for name in SIZED if parts and name in next(iter(parts.values()))]:
+        arrays = {farm: part[name].astype(np.float64) for farm, part in parts.items()}
+        found |= dict.fromkeys(_too_large(arrays, examples), f"its {name} is far larger than the other farms'")
+        if name in NEVER_NEGATIVE:
+            found |= {farm: f"its {name} are negative" for farm, values in arrays.items() if values.min() < -1e-6}
+        is_product = isinstance(ask, Product) and not ask.gradient
+        if is_product:
+            # vᵀ Zᵀ Z v is a sum of squares.
+            curvatures = {farm: np.vdot(values, attached["directions"]) for farm, values in arrays.items()}
+            negative = [
+                farm for farm, curvature in curvatures.items() if curvature < -1e-4 * np.linalg.norm(arrays[farm])
+            ]
+            found |= dict.fromkeys(negative, "its solver step has a sign that no photos can give")
+        elif name in ALIKE_ON_EVERY_FARM or (name == "product" and not attached["directions"].any()):
+            found |= dict.fromkeys(_contrary(arrays), f"its {name} points against the other farms'")
+    return found
+
+
+def _too_large(arrays: Mapping[str, np.ndarray], examples: Mapping[str, int]) -> list[str]:
+    typical = np.median(list(examples.values()))
+    # A small farm's mean is noisier, by the root of its size.
+    sizes = {
+        farm: np.linalg.norm(values) / examples[farm] * min(1, np.sqrt(examples[farm] / typical))
+        for farm, values in arrays.items()
+    }
+    sent = [size for size in sizes.values() if size]
+    return [farm for farm, size in sizes.items() if len(sent) > 2 and size > OUTLANDISH * np.median(sent)]
+
+
+def _contrary(arrays: Mapping[str, np.ndarray]) -> list[str]:
+    units = {farm: values / length for farm, values in arrays.items() if (length := np.linalg.norm(values))}
+    total = sum(units.values())
+    return [
+        farm
+        for farm, unit in units.items()
+        if len(units) > 2 and np.vdot(unit, total - unit) < CONTRARY * np.linalg.norm(total - unit)
+    ]

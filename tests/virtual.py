@@ -1,0 +1,52 @@
+"""Farms played in process, so that what they send and the moment at which they fail can be chosen exactly."""
+
+import json
+from dataclasses import replace
+
+from flwr.common import ndarrays_to_parameters, parameters_to_ndarrays
+
+from farmfed.common.arrays import pack, unpack
+from farmfed.common.masks.primitives import Primitives
+from farmfed.common.messages import enclosed, enclosing
+from farmfed.server.roster import FarmLostError
+from farmfed.simulation.transport import VirtualRoster
+
+
+class MaskingRoster(VirtualRoster):
+    primitives = Primitives()
+
+
+def tamper_with(farm, tamper):
+    """`tamper` takes each ask, with its `masking` if any, and the honest reply."""
+    honest = farm.fit
+
+    def fit(ins, *rest):
+        reply, ask = honest(ins, *rest), json.loads(ins.config["ask"])
+        ask["masking"] = json.loads(ins.config.get("masking", "null"))
+        return reply if "missing" in reply.metrics else tamper(ask, reply)
+
+    farm.fit = fit
+
+
+def with_payload(reply, payload):
+    return replace(reply, parameters=ndarrays_to_parameters(enclosing(payload)))
+
+
+def arrays_changed(change):
+    def spoil(reply):
+        arrays = unpack(enclosed(parameters_to_ndarrays(reply.parameters)), 2**30)
+        return with_payload(reply, pack(change(arrays)))
+
+    return spoil
+
+
+def vanishing_after(products):
+    left = [products]
+
+    def tamper(ask, reply):
+        left[0] -= ask["kind"] == "product"
+        if left[0] < 0:
+            raise FarmLostError("it is out of reach")
+        return reply
+
+    return tamper
