@@ -13,13 +13,16 @@ from pathlib import Path
 import numpy as np
 from harness import bench, free_address, parser, show, summary
 
+from farmfed.client.consent import Consent
 from farmfed.client.farm import FarmClient
 from farmfed.client.jobs import Jobs
 from farmfed.client.link import converse, fetch_certificate
+from farmfed.client.masking import Masker
 from farmfed.client.notebook import Notebook
 from farmfed.common.arrays import Arrays
 from farmfed.common.console import Report, unreported
 from farmfed.common.link import PROTOCOL, Greeting, parse_address
+from farmfed.common.masks.primitives import Primitives
 from farmfed.common.model.anatomy import trained_names
 from farmfed.common.model.file import Model
 from farmfed.common.model.lineage import Lineage
@@ -37,6 +40,7 @@ class StandIn:
         self._rng = np.random.default_rng(number)
         self.labels = ["healthy", "rust"] * (EXAMPLES // 2)
         self.lots = self._rng.random(EXAMPLES)
+        self.keys = [f"{number}-{row}" for row in range(EXAMPLES)]
         self.stamp = f"{number:x}"
         self.has_model = False
 
@@ -57,6 +61,8 @@ class StandIn:
     def working(self, title: str) -> AbstractContextManager[Report]:
         return nullcontext(unreported)
 
+    def invited(self, *_: object) -> None: ...
+    def alone_in(self, *_: object) -> None: ...
     def asked(self, *_: object) -> None: ...
 
     def finished(self, *_: object) -> None:
@@ -66,7 +72,9 @@ class StandIn:
 def play(number: int, address: str, lineage: Lineage, folder: Path) -> bool:
     folder.mkdir()
     stand_in, jobs, server = StandIn(number), Jobs(folder), parse_address(address)
-    farm = FarmClient(stand_in, SharedPatches(lineage), Notebook(folder), stand_in)
+    consent = Consent(trusts_server=True)
+    masker = Masker(Primitives(), folder, consent)
+    farm = FarmClient(stand_in, SharedPatches(lineage), Notebook(folder), stand_in, consent, masker)
     greeting = Greeting(protocol=PROTOCOL, secret=local_key().secret, name=folder.name, installation="bench")
     converse(server, fetch_certificate(server), greeting, lambda poll: jobs.answer(poll, farm, lambda *_: None))
     return stand_in.has_model
@@ -76,11 +84,11 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--farms", type=int, default=100)
     options.add_argument("--rounding", default=2, help="0 sends every weight as float32")
-    arguments = options.parse_args()
+    arguments, plan_options = options.parse_known_args()
     farms, rounding = arguments.farms, arguments.rounding
     with bench() as here:
         address, os.environ["FARMFED_HOME"] = free_address(), str(here.folder / "home")
-        plan = ["--farms", farms, "--rounds", 2, "--layers", "all", "--rounding", rounding]
+        plan = ["--farms", farms, "--rounds", 2, "--layers", "all", "--rounding", rounding, *plan_options]
         server = here.start("farm-server", "--listen", address, "--out", "run", *plan)
         server.await_line("Listening")
         lineage = Lineage(here.folder / "run" / "state" / "models")

@@ -27,6 +27,7 @@ class Technician:
         self._out = out
         self._to_server = to_server
         self._consent = consent
+        self._alone_in: set[str] = set()
         self._notice: list[str] = []
         self._hides_progress = False
         self._said: set[str] = set()
@@ -62,9 +63,10 @@ class Technician:
             self._notice = notice
 
     def alone_in(self, classes: Sequence[str]) -> None:
-        if classes:
-            self._say_once(
-                f"No other farm has photos of {', '.join(classes)}. "
+        if untold := [name for name in classes if name not in self._alone_in]:
+            self._alone_in.update(untold)
+            say(
+                f"No other farm has photos of {', '.join(untold)}. "
                 "The sums for such a class come from this farm alone, and masks cannot hide that."
             )
 
@@ -81,6 +83,8 @@ class Technician:
             )
         if isinstance(ask, messages.Product) and ask.gradient:
             say("Solving the read-out with the other farms, in some twenty short exchanges.")
+        if isinstance(ask, messages.Release):
+            self._say_once("Solving the read-out with noise, in some forty short exchanges.")
         if isinstance(ask, messages.Train) and (title := f"Round {ask.round} of {ask.plan.rounds}") not in self._said:
             self._said.add(title)
             first, since = self._first_round = self._first_round or (ask.round, time.monotonic())

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from ..common.console import say
 from ..common.files import write_whole
 from ..common.link import name_of
 from .checkpoint import State
@@ -30,6 +31,8 @@ class Cohorts:
         if self.retake(topic, farms) != retake:
             return False
         if self._records.get(topic) != (record := (self._cohort(farms), self._number(topic, farms))):
+            if retake:
+                say("The farms have changed, so each leaves a secret tenth of its photos out of these sums.")
             self._records[topic] = record
             write_whole(self._path, _RECORDS.dump_json(self._records))
         return True

@@ -1,16 +1,14 @@
 """The server's two ways to ask: `sum` gives the total over farms, and `collect` each farm's own reply."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
-import numpy as np
 import safetensors.numpy
 from flwr.common import FitRes
 
-from ..common.arrays import Arrays, pack, require_shapes, size_limit, unpack
+from ..common.arrays import Arrays, pack
 from ..common.console import Report, unreported
-from ..common.errors import BadMessageError
 from ..common.files import write_whole
 from ..common.link import name_of
 from ..common.masks.circle import FEWEST_FARMS, HEAVIEST
@@ -19,14 +17,11 @@ from ..common.messages import Ask, Count, InSolve, Release, Sizes, SumAsk, Weigh
 from ..common.plan import ATTENDANCE_KEYS
 from .checkpoint import RunFolder, State
 from .cohorts import Cohorts
-from .exchange import Attempt, Exchange, Request, Value, payload_of
+from .exchange import Attempt, Exchange, Request, Value
 from .masked import MaskedSums
+from .plain import PlainSums
 from .roster import Roster
-from .screening import suspects
-
-# Far above any honest value, and low enough that a sum can be squared in float32.
-LARGEST_VALUE = 1e13
-COUNTS = {"counts", "confusion", "rows", "distances"}
+from .screening import require_sound
 
 
 class BadSumError(Exception):
@@ -49,6 +44,7 @@ class Federation:
         self._folder = folder
         self._state = state
         self._masked = MaskedSums(self.exchange, roster.primitives)
+        self._plain = PlainSums(self.exchange, state)
         self._cohorts = Cohorts(folder.cohorts, state)
 
     def fewest(self, farms: Collection[str]) -> int:
@@ -77,7 +73,7 @@ class Federation:
     ) -> Answer[dict[str, Arrays]]:
         """Each farm's own part of a sum, which it gives only to a trusted server."""
         attempt = Attempt(need, patience)
-        parts = dict(self._plain_parts({farm: Request(ask) for farm, ask in asks.items()}, terms, attempt))
+        parts = dict(self._plain.parts({farm: Request(ask) for farm, ask in asks.items()}, terms, attempt))
         attempt.require(len(parts) >= need)
         return Answer(parts, list(parts), attempt.failed)
 
@@ -112,7 +108,7 @@ class Federation:
         elif plan.is_masked:
             total, farms = self._masked_sum(requests, terms, attempt, may_open, fixed=need is None)
         else:
-            total, farms = self._plain_sum(requests, terms, attempt, attached or {})
+            total, farms = self._plain.total(requests, terms, attempt, attached or {})
         if kept and not kept.exists():
             write_whole(kept, safetensors.numpy.save(total))
         for farm in farms:
@@ -138,7 +134,7 @@ class Federation:
             words, farms = self._masked.of_survivors(requests, grids, attempt, fewest, may_open)
         try:
             total = words.read(len(farms))
-            _require_sound(total, sum(self._state.members[farm].holdings.examples for farm in farms))
+            require_sound(total, sum(self._state.members[farm].holdings.examples for farm in farms))
         except OutOfRangeError as error:
             # Noise drawn again would have to be paid for again.
             if widened or plan.epsilon:
@@ -148,40 +144,6 @@ class Federation:
         except ValueError as error:
             raise BadSumError(str(error)) from None
         return total, farms
-
-    def _plain_sum(
-        self, requests: Mapping[str, Request], terms: Terms, attempt: Attempt, attached: Arrays
-    ) -> tuple[Arrays, list[str]]:
-        parts = self._plain_parts(requests, terms, attempt)
-        if self._state.plan.combine != "mean":
-            held = dict(parts)
-            examples = {farm: self._state.members[farm].holdings.examples for farm in held}
-            for farm, why in suspects(next(iter(requests.values())).ask, attached, held, examples).items():
-                self.exchange.leave_out(
-                    farm, BadMessageError(f"{why}, so it is distrusted for the rest of the run"), attempt
-                )
-                self._state.members[farm].distrusted = why
-            parts = ((farm, arrays) for farm, arrays in held.items() if farm not in attempt.failed)
-        total, farms = {name: np.zeros(term.shape) for name, term in terms.items()}, []
-        for farm, arrays in parts:
-            farms.append(farm)
-            for name, values in arrays.items():
-                total[name] += values
-        attempt.require(len(farms) >= attempt.need)
-        return total, farms
-
-    def _plain_parts(
-        self, requests: Mapping[str, Request], terms: Terms, attempt: Attempt
-    ) -> Iterator[tuple[str, Arrays]]:
-        shapes = {name: term.shape for name, term in terms.items()}
-
-        def read(farm: str, reply: FitRes) -> Arrays:
-            arrays = unpack(payload_of(reply), size_limit(shapes))
-            require_shapes(arrays, shapes)
-            _require_sound(arrays, self._state.members[farm].holdings.examples)
-            return arrays
-
-        return self.exchange.replies(requests, read, attempt, size_limit(shapes))
 
     def _topic(self, asks: Mapping[str, SumAsk]) -> str:
         """The same for sums that could be subtracted from each other. Empty where that would show nothing new."""
@@ -204,11 +166,3 @@ def _is_balanced(asks: Sequence[SumAsk]) -> bool:
     """When farms are lost after the weighing, another may come to be most of the sum."""
     weights = [ask.weight for ask in asks if isinstance(ask, Weighed)]
     return len(weights) < 2 or max(weights) <= HEAVIEST * sum(weights) + 1e-9
-
-
-def _require_sound(arrays: Arrays, examples: int) -> None:
-    for name, values in arrays.items():
-        if np.abs(values).max() > LARGEST_VALUE:
-            raise BadMessageError(f"{name} holds values beyond {LARGEST_VALUE:g}")
-        if name in COUNTS and (values.min() < 0 or values.sum() > examples or np.any(values % 1)):
-            raise BadMessageError(f"the {name} are not counts of {examples:,} examples")

@@ -1,15 +1,16 @@
-"""A robust plan's defence for the solve.
-
-The solver needs the same farms in every step, so no median can stand in for a sum. Instead, a farm whose reply no
-honest farm could have sent is shut out, and the solve starts again.
-"""
+"""Telling what honest farms could not have sent."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from ..common.arrays import Arrays
+from ..common.errors import BadMessageError
 from ..common.messages import Ask, Product
+
+# Far above any honest value, and low enough that a sum can be squared in float32.
+LARGEST_VALUE = 1e13
+COUNTS = {"counts", "confusion", "rows", "distances"}
 
 OUTLANDISH = 12
 CONTRARY = -0.1
@@ -18,8 +19,21 @@ NEVER_NEGATIVE = ("squares", "losses")
 SIZED = (*ALIKE_ON_EVERY_FARM, "sketch_sum", "product", "losses")
 
 
+def require_sound(arrays: Arrays, examples: int) -> None:
+    """For one farm's reply, or for a total."""
+    for name, values in arrays.items():
+        if np.abs(values).max() > LARGEST_VALUE:
+            raise BadMessageError(f"{name} holds values beyond {LARGEST_VALUE:g}")
+        if name in COUNTS and (values.min() < 0 or values.sum() > examples or np.any(values % 1)):
+            raise BadMessageError(f"the {name} are not counts of {examples:,} examples")
+
+
 def suspects(ask: Ask, attached: Arrays, parts: Mapping[str, Arrays], examples: Mapping[str, int]) -> dict[str, str]:
-    """Each with the reason."""
+    """A robust plan's defence for the solve, with the reason for each farm.
+
+    The solver needs the same farms in every step, so no median can stand in for a sum. The suspects are shut out
+    instead, and the solve starts again.
+    """
     found: dict[str, str] = {}
     for name in [name for name in SIZED if parts and name in next(iter(parts.values()))]:
         arrays = {farm: part[name].astype(np.float64) for farm, part in parts.items()}

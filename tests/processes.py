@@ -12,7 +12,7 @@ from pathlib import Path
 BIN = Path(sys.executable).parent
 SMALL = ["--image-size", 64, "--rounds", 5]
 QUICK = ["--image-size", 64, "--recipe", "quick"]
-LIMIT = 240
+LIMIT = 120
 
 Processes = ExitStack
 _numbers = itertools.count()

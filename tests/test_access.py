@@ -80,7 +80,7 @@ def test_a_farm_trusts_only_the_server_that_invited_it(machine, farms):
     assert "joined" not in server.log
 
     secrets = [path for account in (coop, farm) for path in account.folder.glob("home/data/**/*.json")]
-    assert len(secrets) == 4
+    assert len(secrets) == 5
     assert {stat.S_IMODE(path.stat().st_mode) for path in secrets} == {0o600}
 
 

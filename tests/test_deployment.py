@@ -122,9 +122,9 @@ def test_a_standing_service_takes_part_season_after_season(machine, farms, tmp_p
     service = farm.client(data, address, "--service", "--trust-server", "--invite", coop.invite("hill"))
     season = ["farm-server", "--listen", address, "--farms", 1, *QUICK]
     coop.start(*season).succeeds()
-    draw_folder(tmp_path / "new", {"rust": 5}, seed=9)
-    for path in (tmp_path / "new" / "rust").iterdir():
-        ImageOps.invert(Image.open(path)).save(data / "rust" / path.name)
+    draw_folder(tmp_path / "new", {"healthy": 5}, seed=9)
+    for path in (tmp_path / "new" / "healthy").iterdir():
+        ImageOps.invert(Image.open(path)).save(data / "healthy" / path.name)
     server = coop.start(*season, "--start-from", "runs/run-1").succeeds()
     service.says("This farm's photos have drifted: 5 of 5 new photos")
     assert "drifted" not in server.log

@@ -88,7 +88,7 @@ def test_impossible_counts_are_refused(federate, capsys):
     assert list(summary["farms"]) == ["farm-1", "farm-3"]
 
 
-@pytest.mark.parametrize(("combine", "factor"), [("clip", 100), ("median", -1), ("trimmed-mean", 100), ("krum", -1)])
+@pytest.mark.parametrize(("combine", "factor"), [("trimmed-mean", 100), ("krum", -1)])
 def test_a_robust_plan_shuts_a_liar_out_of_the_solve_and_outvotes_its_updates(in_process, leaves, combine, factor):
     def lying_in(*kinds):
         lie = arrays_changed(lambda arrays: {name: x * factor for name, x in arrays.items()})

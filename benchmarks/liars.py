@@ -1,0 +1,64 @@
+"""A robust plan with two liars among ten farms, which multiply what they send by -1 or by 100.
+
+False counts would give them away at the census, so they lie in every other array, or with `--only` in one kind of
+reply. Further keys of the plan go as KEY=VALUE.
+"""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from flwr.common import FitIns, FitRes, ndarrays_to_parameters
+from harness import bench, parser, show, summary
+
+from farmfed.common.arrays import pack, unpack
+from farmfed.common.messages import enclosing
+from farmfed.common.plan import Plan
+from farmfed.server.exchange import payload_of
+from farmfed.server.screening import COUNTS
+from farmfed.simulation.simulate import simulate
+from farmfed.simulation.transport import VirtualFarm
+
+LIARS = ("farm-03", "farm-07")
+TELL_THE_TRUTH = VirtualFarm.fit
+
+
+def run(crop: Path, out: Path, plan: Plan, factor: float = 1, only: str = "") -> None:
+    def fit(farm: VirtualFarm, ins: FitIns, timeout: float | None, group_id: int | None) -> FitRes:
+        reply = TELL_THE_TRUTH(farm, ins, timeout, group_id)
+        if farm.cid not in LIARS or not payload_of(reply) or only not in ("", json.loads(ins.config["ask"])["kind"]):
+            return reply
+        lies = {name: x if name in COUNTS else x * factor for name, x in unpack(payload_of(reply), 2**30).items()}
+        return replace(reply, parameters=ndarrays_to_parameters(enclosing(pack(lies))))
+
+    VirtualFarm.fit = TELL_THE_TRUTH if factor == 1 else fit
+    result = summary(simulate(crop / "train", plan, test=crop / "test", out=out))
+    show(
+        combine=plan.combine,
+        factor=factor,
+        lying_in=only or "all",
+        accuracy=result["accuracy"],
+        distrusted=list(result["distrusted"]),
+        rounds_kept=sum(one["kept"] for one in result["rounds"]),
+    )
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--crop", default="maize")
+    options.add_argument("--combine", nargs="+", default=["clip", "median", "trimmed-mean", "krum"])
+    options.add_argument("--only", default="", help="the one kind of ask to lie in, such as update or product")
+    arguments, more = options.parse_known_args()
+    keys = {"farms": 10, "privacy": "trusted-server"} | dict(pair.split("=") for pair in more)
+    with bench() as here:
+        os.environ["FARMFED_HOME"] = str(here.folder / "home")
+        run(arguments.data / arguments.crop, here.folder / "clean", Plan(**keys))
+        for combine in arguments.combine:
+            for factor in (-1, 100):
+                out = here.folder / f"{combine}{factor}"
+                run(arguments.data / arguments.crop, out, Plan(**keys, combine=combine), factor, arguments.only)
+
+
+if __name__ == "__main__":
+    main()

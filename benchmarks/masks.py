@@ -1,0 +1,45 @@
+"""What masks cost: the same real processes, first with a trusted server and then masked, each from empty caches.
+
+Further options, such as `--recipe quick`, go to the plan.
+"""
+
+from harness import bench, free_address, parser, show, summary
+
+from farmfed.common.photos.catalogue import examine, list_photos
+from farmfed.common.photos.copies import picture_lots
+from farmfed.simulation.partition import dirichlet_partition
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--crop", default="maize")
+    options.add_argument("--farms", type=int, default=3)
+    arguments, plan_options = options.parse_known_args()
+    crop = arguments.data / arguments.crop
+    photos, _ = examine(list_photos(crop / "train"), None)
+    partition = dirichlet_partition([p.label for p in photos], picture_lots(photos), arguments.farms, alpha=1, seed=0)
+
+    seconds = []
+    for privacy in ("trusted-server", "masked"):
+        with bench() as here:
+            address, plan = free_address(), ["--farms", arguments.farms, "--privacy", privacy, *plan_options]
+            commands = [here.start("farm-server", "--listen", address, "--out", "run", *plan)]
+            for farm, rows in partition.items():
+                data = here.manifest(farm, [(photos[row].path, photos[row].label) for row in rows])
+                own = ["--data", data, "--name", farm, "--out", f"model-{farm}", "--trust-server"]
+                commands.append(here.start("farm-client", "--server", address, *own))
+            for command in commands:
+                command.finish()
+            seconds.append(commands[0].seconds)
+            show(
+                privacy=privacy,
+                accuracy=here.json("evaluate", "run", crop / "test")["accuracy"],
+                seconds=seconds[-1],
+                over_trusted=seconds[-1] / seconds[0],
+                megabytes_up=max(farm["bytes_up"] for farm in summary(here.folder / "run")["farms"].values()) / 1e6,
+                farm_gigabytes=max(command.peak_gigabytes for command in commands[1:]),
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""Sums under a trusted server, which sees each farm's part."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from flwr.common import FitRes
+
+from ..common.arrays import Arrays, require_shapes, size_limit, unpack
+from ..common.errors import BadMessageError
+from ..common.masks.grid import Terms
+from .checkpoint import State
+from .exchange import Attempt, Exchange, Request, payload_of
+from .screening import require_sound, suspects
+
+
+class PlainSums:
+    def __init__(self, exchange: Exchange, state: State) -> None:
+        self._exchange = exchange
+        self._state = state
+
+    def parts(self, requests: Mapping[str, Request], terms: Terms, attempt: Attempt) -> Iterator[tuple[str, Arrays]]:
+        shapes = {name: term.shape for name, term in terms.items()}
+
+        def read(farm: str, reply: FitRes) -> Arrays:
+            arrays = unpack(payload_of(reply), size_limit(shapes))
+            require_shapes(arrays, shapes)
+            require_sound(arrays, self._state.members[farm].holdings.examples)
+            return arrays
+
+        return self._exchange.replies(requests, read, attempt, size_limit(shapes))
+
+    def total(
+        self, requests: Mapping[str, Request], terms: Terms, attempt: Attempt, attached: Arrays
+    ) -> tuple[Arrays, list[str]]:
+        parts = self.parts(requests, terms, attempt)
+        if self._state.plan.combine != "mean":
+            held, members = dict(parts), self._state.members
+            examples = {farm: members[farm].holdings.examples for farm in held}
+            for farm, why in suspects(next(iter(requests.values())).ask, attached, held, examples).items():
+                self._exchange.leave_out(farm, BadMessageError(why), attempt)
+                members[farm].distrusted = why
+            parts = ((farm, arrays) for farm, arrays in held.items() if farm not in attempt.failed)
+        total, farms = {name: np.zeros(term.shape) for name, term in terms.items()}, []
+        for farm, arrays in parts:
+            farms.append(farm)
+            for name, values in arrays.items():
+                total[name] += values
+        attempt.require(len(farms) >= attempt.need)
+        return total, farms
