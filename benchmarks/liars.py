@@ -1,7 +1,7 @@
 """A robust plan with two liars among ten farms, which multiply what they send by -1 or by 100.
 
 False counts would give them away at the census, so they lie in every other array, or with `--only` in one kind of
-reply. Further keys of the plan go as KEY=VALUE.
+reply.
 """
 
 import json
@@ -40,6 +40,7 @@ def run(crop: Path, out: Path, plan: Plan, factor: float = 1, only: str = "") ->
         lying_in=only or "all",
         accuracy=result["accuracy"],
         distrusted=list(result["distrusted"]),
+        megabytes_up=max(farm["bytes_up"] for farm in result["farms"].values()) / 1e6,
         rounds_kept=sum(one["kept"] for one in result["rounds"]),
     )
 
@@ -49,8 +50,9 @@ def main() -> None:
     options.add_argument("--crop", default="maize")
     options.add_argument("--combine", nargs="+", default=["clip", "median", "trimmed-mean", "krum"])
     options.add_argument("--only", default="", help="the one kind of ask to lie in, such as update or product")
-    arguments, more = options.parse_known_args()
-    keys = {"farms": 10, "privacy": "trusted-server"} | dict(pair.split("=") for pair in more)
+    options.add_argument("--plan", nargs="+", default=[], metavar="KEY=VALUE")
+    arguments = options.parse_args()
+    keys = {"farms": 10, "privacy": "trusted-server"} | dict(pair.split("=") for pair in arguments.plan)
     with bench() as here:
         os.environ["FARMFED_HOME"] = str(here.folder / "home")
         run(arguments.data / arguments.crop, here.folder / "clean", Plan(**keys))

@@ -10,7 +10,8 @@ from ..common.privacy import COUNT_SHARE, MOMENTS_LENGTH, PRIVATE_TEMPERATURES
 from .sums import FeatureRows
 
 FEATURE_LIMIT = 2
-RESIDUAL_LIMIT = 0.03
+# So low that every example which is not yet safely right pulls as hard as privacy allows.
+RESIDUAL_LIMIT = 1e-4
 
 
 def total(what: str, rows: FeatureRows, count: int, model: Model, weights: np.ndarray) -> np.ndarray:

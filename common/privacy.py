@@ -21,7 +21,7 @@ MARGIN = 1.001
 # How the releases are scaled to that length.
 MOMENTS_LENGTH = 1.15
 COUNT_SHARE = 0.1
-PRIVATE_TEMPERATURES = np.geomspace(1 / 16, 16, 9)
+PRIVATE_TEMPERATURES = np.geomspace(1 / 4, 32, 9)
 
 
 def epsilon_of(rho: float, delta: float) -> float:

@@ -17,10 +17,9 @@ from .run import Run
 
 PASSES, STEPS = 2, 40
 MOMENTS_SHARE, SCORE_SHARE = 0.1, 0.04
-MOMENTUM = 0.8
+RATE, MOMENTUM = 3, 0.8
 # With little noise, it is the number of examples that limits the step.
 STEP_LIMIT = 1e-3
-TYPICAL_CORRECTION = 0.4
 CLOUDS = 64
 
 
@@ -75,7 +74,9 @@ def _guessed_moments(run: Run) -> dict[str, np.ndarray]:
         return (2 * grey - 128 + 2 * rng.random() * (colour - grey)).clip(0, 255).astype(np.uint8)
 
     features = network.features(*network.run("trunk", np.stack([cloud() for _ in range(CLOUDS)])))
-    return {"readout.mean": features.mean(axis=0), "readout.scale": reading.scale_of(features.var(axis=0))}
+    # A scale that is guessed too small lets one feature drown the rest, while one too large costs little.
+    variance = features.var(axis=0)
+    return {"readout.mean": features.mean(axis=0), "readout.scale": reading.scale_of(variance + np.median(variance))}
 
 
 def _refine_moments(run: Run, rho: float, limit: float) -> None:
@@ -86,7 +87,7 @@ def _refine_moments(run: Run, rho: float, limit: float) -> None:
     examples = max(total[-1], 2 * noise) / COUNT_SHARE
     per_example = MOMENTS_LENGTH * math.sqrt(len(mean) / (1 - COUNT_SHARE**2)) / examples
     # The noisier a correction is, the less of it is believed.
-    belief = 1 / (1 + (noise * per_example / TYPICAL_CORRECTION) ** 2)
+    belief = 1 / (1 + (noise * per_example) ** 2)
     shift, stretch = (belief * per_example * total[:-1]).astype(np.float32).reshape(2, -1)
     stretched = scale * np.clip(1 + stretch / reading.USUAL_MAGNITUDE, 0.3, 3)
     state.model = run.patched(state.model, {"readout.mean": mean + scale * shift, "readout.scale": stretched})
@@ -97,7 +98,7 @@ def _refine_moments(run: Run, rho: float, limit: float) -> None:
 def _step(run: Run, rho: float, limit: float) -> None:
     state, weights = run.state, run.state.carry["weights"]
     gradient, noise = _release(run, "gradient", state.model, weights.shape, rho, limit, weights)
-    rate = 1 / (math.sqrt(STEPS) * max(noise, STEP_LIMIT * state.descent.examples))
+    rate = RATE / (math.sqrt(STEPS) * max(noise, STEP_LIMIT * state.descent.examples))
     momentum = (MOMENTUM * state.carry["momentum"] - (1 - MOMENTUM) * rate * gradient).astype(np.float32)
     state.carry = {"weights": weights + momentum, "momentum": momentum}
     state.descent.steps += 1

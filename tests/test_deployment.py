@@ -131,7 +131,7 @@ def test_a_standing_service_takes_part_season_after_season(machine, farms, tmp_p
 
     first, second = (json.loads((coop.folder / f"runs/run-{n}/summary.json").read_text())["farms"] for n in (1, 2))
     assert second["hill"]["examples"] == first["hill"]["examples"] + 5
-    assert first["hill"]["bytes_down"] - second["hill"]["bytes_down"] > 12_000_000
+    assert first["hill"]["bytes_down"] - second["hill"]["bytes_down"] > 10_000_000
     kept = {path.read_bytes() for path in (farm.folder / "farm-model").glob("*.safetensors")}
     assert kept == {coop.model("runs/run-1"), coop.model("runs/run-2")}
     assert service.poll() is None

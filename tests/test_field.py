@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from farmfed.common.model.fast import load_fast
+from farmfed.common.photos.decode import decode
 from farmfed.field.predict import Diagnosis, combined, predict
 
 
@@ -31,17 +32,11 @@ def test_the_model_is_not_sure_of_what_it_has_not_seen(model, leaves, tmp_path):
 
 
 def test_the_heat_is_where_the_disease_is(model, leaves):
-    tilts = []
-    for file in sorted((leaves / "test" / "healthy").iterdir()):
-        leaf = Image.open(file)
-        for centre in np.random.default_rng(0).uniform((55, 95), (105, 160), (30, 2)):
-            ImageDraw.Draw(leaf).circle(tuple(centre), 3, (205, 110, 25))
-        for turns in range(4):
-            outputs = model(np.ascontiguousarray(np.rot90(np.asarray(leaf), turns)))
-            if model.card.classes[outputs.probabilities.argmax()] == "rust":
-                tilts.append(np.rot90(outputs.heat, -turns)[:, :2].mean())
-    assert len(tilts) > 10
-    assert np.mean(np.array(tilts) > 0) > 0.85
+    files = sorted((leaves / "test" / "mildew").iterdir())
+    marks = [(decode(file, 64).min(axis=2) > 160).reshape(4, 16, 4, 16).mean(axis=(1, 3)) for file in files]
+    heats = np.array([model(decode(file, 64)).heat for file in files])
+    agreement = [np.corrcoef(np.ravel(marks), np.rot90(heats, k, (1, 2)).ravel())[0, 1] for k in range(4)]
+    assert agreement[0] > max(0.6, *agreement[1:])
 
 
 def test_several_photos_give_one_answer(model):

@@ -1,5 +1,6 @@
 """A spreadsheet that gives each photo's file and label, and perhaps its group."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -24,7 +25,7 @@ HEADINGS = {
     "part": ("split", "set"),
 }
 """For each role, in order of preference. Any may end in `id`."""
-MISSING = {"", "na", "n a", "nan", "null", "?"}
+_MISSING = re.compile(r"|na|n/a|nan|null|\?|-+|#(n/a|[a-z/0]+[!?])", re.IGNORECASE)
 
 Row = tuple[int, dict[str, str]]
 """Its number in the file, and its cells by role."""
@@ -37,7 +38,7 @@ def list_manifest(path: Path, layout: Layout | None, by: str | None) -> Listing:
     files, unlabelled = [], []
     for number, cells in rows:
         label, crop = cells["label"], cells.get("crop")
-        if class_key(label) in MISSING or not cells["file"]:
+        if not label or not cells["file"]:
             unlabelled.append(number)
             continue
         if by and not cells["farm"]:
@@ -94,7 +95,12 @@ def _cells_by_role(
         if any(row[len(header) :]) or any("\n" in row[place] for place in columns.values() if place < len(row)):
             raise UserError(f"Row {number:,} of {path} does not fit the headings. Check its separators and quotes.")
         if any(row) and row != header:
-            yield number, {role: row[place] if place < len(row) else "" for role, place in columns.items()}
+            yield number, {role: _value(row[place]) if place < len(row) else "" for role, place in columns.items()}
+
+
+def _value(cell: str) -> str:
+    """The plot `7` may have been saved as `7.0`, and nothing in many ways."""
+    return "" if _MISSING.fullmatch(cell) else re.sub(r"^(\d+)[.,]0+$", r"\1", cell)
 
 
 def _heading_key(heading: str) -> str:

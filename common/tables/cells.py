@@ -28,7 +28,7 @@ def readings(path: Path) -> Iterator[Iterator[list[str]]]:
             with CalamineWorkbook.from_path(path) as workbook:
                 for name in workbook.sheet_names:
                     rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-                    yield ([_text(cell) for cell in row] for row in rows)
+                    yield ([str(cell).strip() for cell in row] for row in rows)
         except CalamineError as error:
             raise UserError(f"{path} is not a workbook, or it is damaged ({error}). Save it again.") from None
     else:
@@ -51,11 +51,6 @@ def _is_formula(cell: str | float) -> bool:
 def _rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
-        yield from ([cell.strip() for cell in row] for row in reader)
+        yield from ([cell.strip().strip("\0") for cell in row] for row in reader)
     except csv.Error as error:
         raise UserError(f"{path} cannot be read at line {reader.line_num:,}: {error}. Check its quotes.") from None
-
-
-def _text(cell: object) -> str:
-    """A workbook holds the plot `7` as 7.0."""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
