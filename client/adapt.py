@@ -55,7 +55,7 @@ def adapt(start: Model, photos: Sequence[Photo], cache: Cache) -> Adaptation:
         for logits in (start.logits(features), tuned)
     )
 
-    drift = home.drift_notice(reading.novelty(weights, features))
+    drift = home.drift_notice(start.novelty(features))
     say(*filter(None, [drift]))
     gain = (after.accuracy or 0) - (before.accuracy or 0)
     if gain < 0 or (gain == 0 and not drift):
@@ -86,4 +86,7 @@ def _usable(model: Model, photos: Sequence[Photo]) -> tuple[list[Photo], np.ndar
 def _own_home(weights: Arrays, features: np.ndarray, order: np.ndarray) -> Arrays:
     kept_back = order < HELD_OUT_FOR_HOME
     shape = home.shape_of_home(home.spread([reading.sketch(weights, features[~kept_back])]))
-    return shape | home.limit_of_home(home.distance_counts(reading.distances(weights | shape, features[kept_back])[0]))
+    limits = home.limit_of_home(home.distance_counts(weights | shape, [features[kept_back]]))
+    # Nothing shows how the farm's other conditions would look to the model.
+    held = weights["readout.local_classes"] > 0
+    return shape | {name: np.where(held, limit, np.float32(home.NOWHERE)) for name, limit in limits.items()}

@@ -11,7 +11,6 @@ import numpy as np
 from ..common.cache import Cache
 from ..common.classes import class_numbers, distinct_classes
 from ..common.console import progress
-from ..common.model import reading
 from ..common.model.file import Model
 from ..common.model.home import drift_notice
 from ..common.parallel import in_parallel
@@ -82,7 +81,7 @@ def check(listing: Listing, cache: Cache, *, labels: bool = False, model: Model 
     if model and photos:
         from ..common.photos.features import Extractor
 
-        novelty = Extractor(model, cache).each(photos, lambda features: reading.novelty(model.weights, features))
+        novelty = Extractor(model, cache).each(photos, model.novelty)
         strangest_first = [photos[row] for row in np.argsort(-novelty) if novelty[row] > 1]
         findings = replace(findings, unfamiliar=strangest_first, drift=drift_notice(novelty))
     return findings

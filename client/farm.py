@@ -16,7 +16,7 @@ from ..common.errors import BadMessageError
 from ..common.masks.circle import Masking
 from ..common.messages import ASK, AboutModel, Holdings, enclosed, enclosing
 from ..common.metrics import mix_distance
-from ..common.model import home, reading
+from ..common.model import home
 from ..common.model.file import Model
 from ..common.model.lineage import MAX_MODEL_BYTES
 from ..common.plan import Plan
@@ -192,7 +192,7 @@ class FarmClient(NumPyClient):
         novelty: list[float] = []
         with self._onlooker.working("Comparing new photos with last season's") as report:
             for features in self._task.features(model, ask.plan, new):
-                novelty += reading.novelty(model.weights, features).tolist()
+                novelty += model.novelty(features).tolist()
                 report(len(novelty) / len(new))
         if notice := home.drift_notice(np.array(novelty), "new photo" if learnt else "photo"):
             self._onlooker.drifted(notice)

@@ -75,8 +75,8 @@ def spread(rows: FeatureRows, count: int, model: Model) -> Arrays:
 
 def distances(rows: FeatureRows, start: int, model: Model) -> Arrays:
     """Of the rows from `start` on."""
-    found = [reading.distances(model.weights, features)[0] for features, _ in rows.chunks(start, len(rows.labels))]
-    return {"distances": home.distance_counts(np.concatenate([[], *found]))}
+    batches = (features for features, _ in rows.chunks(start, len(rows.labels)))
+    return {"distances": home.distance_counts(model.weights, batches)}
 
 
 def tally(logits_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, split: Split, model: Model) -> Arrays:

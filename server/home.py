@@ -6,6 +6,7 @@ from ..common.messages import Distances, Spread
 from ..common.model import home
 from .counting import too_rare
 from .run import Run
+from .season import last_homes
 
 
 def find_home(run: Run) -> None:
@@ -15,11 +16,12 @@ def find_home(run: Run) -> None:
         shape = home.shape_of_home(run.federation.sum(asks, home.spread_terms(examples)).value)
         shaped = run.patched(version, shape | round_rows("readout.home_directions", shape["readout.home_directions"]))
         asks = dict.fromkeys(farms, Distances(plan=plan, model=shaped, without=without))
-        counts = run.federation.sum(asks, {"distances": Term.of_counts(home.DISTANCES.shape, examples)}).value
+        term = Term.of_counts((len(run.state.classes), len(home.DISTANCES)), examples)
+        counts = run.federation.sum(asks, {"distances": term}).value
         found = run.patched(shaped, home.limit_of_home(counts["distances"]))
         if not run.state.carried:
             return found
         # No photo of a carried class has been seen this season, and they must not all become strange.
-        return run.patched(found, home.joined_homes(run.model(found).weights, run.model(run.state.last_season).weights))
+        return run.patched(found, home.joined_homes(run.model(found).weights, last_homes(run)))
 
     run.state.model = run.membership.persevere(find)

@@ -10,6 +10,7 @@ from ..common.console import say
 from ..common.errors import UserError
 from ..common.messages import Compare
 from ..common.model.file import Card, Model
+from ..common.model.home import NOWHERE
 from ..common.model.lineage import make_patch
 from .run import Run
 
@@ -49,8 +50,20 @@ def anchor(run: Run, unheld: Sequence[str]) -> Model | None:
 
 def by_new_class(last: Model, card: Card, name: str) -> np.ndarray:
     """One of last season's arrays, with a row for each of this season's classes. A new class gets zeros."""
-    belongs = np.equal.outer(np.arange(len(card.classes)), card.numbers(last.card.classes))
-    return belongs.astype(np.float32) @ last.weights[name]
+    return _belongs(last, card) @ last.weights[name]
+
+
+def last_homes(run: Run) -> Arrays:
+    """With a limit for each of this season's classes."""
+    last = run.model(run.state.last_season)
+    if "readout.home_limit" not in last.weights:
+        return {}
+    limits = (last.weights["readout.home_limit"][:, None] * _belongs(last, run.model().card)).max(axis=2)
+    return last.weights | {"readout.home_limit": limits.clip(NOWHERE)}
+
+
+def _belongs(last: Model, card: Card) -> np.ndarray:
+    return np.equal.outer(np.arange(len(card.classes)), card.numbers(last.card.classes)).astype(np.float32)
 
 
 def _spare_the_rounds(run: Run, last: Model, orphans: str) -> None:

@@ -150,11 +150,12 @@ def test_adapting_never_changes_an_answer_outside_the_farms_classes(seed, classe
 
 @given(seeds, st.floats(0, 0.2))
 def test_a_homes_limit_takes_in_its_photos_and_not_the_junk_among_them(seed, junk):
-    distances = np.random.default_rng(seed).lognormal(1, 0.3, 1000)
-    counts = home.distance_counts(np.concatenate([distances, np.full(int(1000 * junk), 100)]))
-    (limit,) = home.limit_of_home(counts)["readout.home_limit"]
-    assert (distances <= limit).mean() >= 0.95
-    assert limit < 30
+    classes = np.random.default_rng(seed).lognormal([[1], [2]], 0.3, (2, 1000))
+    with_junk = np.hstack([classes, np.full((2, int(1000 * junk)), 300)])
+    counts = np.array([np.histogram(own, [0, *home.DISTANCES])[0] for own in with_junk])
+    limits = home.limit_of_home(counts)["readout.home_limit"].T
+    assert (classes <= limits).mean(axis=1).min() >= 0.93
+    assert (limits < 8 * np.exp([[1], [2]])).all()
 
 
 @given(seeds)

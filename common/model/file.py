@@ -91,6 +91,7 @@ class Model:
         if "readout.local_weight" in self.weights:
             shapes |= {"readout.local_weight": (classes, 2 * width), "readout.local_classes": (classes,)}
         if homes := len(self.weights.get("readout.home_limit", ())):
+            shapes["readout.home_limit"] = (homes, classes)
             shapes["readout.home_centre"] = (homes, reading.SKETCH)
             shapes["readout.home_directions"] = (homes, DIRECTIONS, reading.SKETCH)
         require_shapes({name: self.weights[name] for name in shapes.keys() & self.weights.keys()}, shapes)
@@ -105,6 +106,9 @@ class Model:
     def diagnosis(self, features: np.ndarray) -> list[np.ndarray]:
         calibration = self.card.calibration
         return reading.diagnosis(self.weights, features, calibration.temperature, calibration.sure_above)
+
+    def novelty(self, features: np.ndarray) -> np.ndarray:
+        return self.diagnosis(features)[2]
 
     @cached_property
     def features_key(self) -> str:

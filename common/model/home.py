@@ -1,4 +1,4 @@
-"""Fitting a home, the region where a model's photos lie, from sums. `reading.novelty` measures against it."""
+"""Fitting a home, the region where a model's photos lie, from sums. `reading.diagnosis` measures against it."""
 
 from collections.abc import Iterable
 
@@ -7,16 +7,19 @@ import numpy as np
 from ..arrays import Arrays
 from ..console import counted
 from ..masks.grid import Term, Terms
-from .reading import FOLDS, SKETCH
+from .reading import FOLDS, SKETCH, distances, logits
 
 DIRECTIONS = 256
 AT_HOME = 0.96
 """The share of held-out photos that a home's limit takes in."""
-DISTANCES = np.geomspace(0.01, 1000, 1024)
+DISTANCES = np.geomspace(0.1, 1000, 768)
+NOWHERE = 1e-3
+"""The limit for a class that has no place in a home."""
 NAMES = ("readout.home_centre", "readout.home_directions", "readout.home_limit")
 
 ENOUGH_FOR_QUARTILES = 40
 FENCE = 6
+PHOTOS_TO_BELIEVE = 5
 DRIFTED_SHARE, FEWEST_DRIFTED = 0.2, 5
 
 
@@ -51,23 +54,36 @@ def shape_of_home(total: Arrays) -> Arrays:
     return {"readout.home_centre": centre[None].astype(np.float32), "readout.home_directions": directions[None]}
 
 
-def distance_counts(distances: np.ndarray) -> np.ndarray:
-    """For each of `DISTANCES`, how many are just below it."""
-    bins = np.searchsorted(DISTANCES[:-1], distances)
-    return np.bincount(bins, minlength=len(DISTANCES)).astype(np.int64)
+def distance_counts(weights: Arrays, batches: Iterable[np.ndarray]) -> np.ndarray:
+    """Of photos' features: for each class that the model answers, how many lie just within each of `DISTANCES`."""
+    counts = np.zeros((len(weights["head.bias"]), len(DISTANCES)), np.int64)
+    for features in batches:
+        bins = np.searchsorted(DISTANCES[:-1], distances(weights, features)[0])
+        np.add.at(counts, (logits(weights, features).argmax(axis=1), bins), 1)
+    return counts
 
 
 def limit_of_home(counts: np.ndarray) -> Arrays:
-    """From held-out photos. With none there is no limit, and so no home."""
-    photos = counts.sum()
-    if not photos:
+    """For each class, from held-out photos. With none there is no limit, and so no home.
+
+    Close-ups of insects vary more than leaves do, so each class's limit is shifted by where its own photos lie.
+    """
+    photos = counts.sum(axis=1)
+    if not photos.any():
         return {}
-    ranks = np.minimum(np.array([0.5, 0.75, AT_HOME]) * (photos + 1), photos)
-    median, quartile, limit = DISTANCES[np.searchsorted(counts.cumsum(), ranks)]
-    if photos >= ENOUGH_FOR_QUARTILES:
+    medians = np.array([_bin_at(own, 0.5) for own in counts]) - _bin_at(counts.sum(axis=0), 0.5)
+    shifts = np.rint(medians * photos / (photos + PHOTOS_TO_BELIEVE)).astype(int)
+    places = (np.arange(len(DISTANCES)) - shifts[:, None]).clip(0, len(DISTANCES) - 1)
+    pooled = np.bincount(places.ravel(), counts.ravel())
+    median, quartile, limit = (_bin_at(pooled, share) for share in (0.5, 0.75, AT_HOME))
+    if photos.sum() >= ENOUGH_FOR_QUARTILES:
         # A camera roll's screenshots and family photos must not stretch the limit over everything.
-        limit = min(limit, median * (quartile / median) ** FENCE)
-    return {"readout.home_limit": np.array([limit], np.float32)}
+        limit = min(limit, median + FENCE * (quartile - median))
+    return {"readout.home_limit": DISTANCES.take(limit + shifts, mode="clip")[None].astype(np.float32)}
+
+
+def _bin_at(counts: np.ndarray, share: float) -> int:
+    return int(np.searchsorted(counts.cumsum(), min(share * (counts.sum() + 1), counts.sum())))
 
 
 def joined_homes(*models: Arrays) -> Arrays:

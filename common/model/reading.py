@@ -70,19 +70,19 @@ def distances(weights: Weights, features: Array) -> Array:
     return ((weights["readout.home_directions"] @ offsets) ** 2).sum(1) ** 0.5
 
 
-def novelty(weights: Weights, features: Array, xp: Array = np) -> Array:
-    """Above 1 for a photo unlike those that the model learnt from. Not a number if it has no home."""
-    if "readout.home_limit" not in weights:
-        return features[:, 0] * float("nan")
-    return xp.amin(distances(weights, features) / weights["readout.home_limit"][:, None], 0)
-
-
 def diagnosis(weights: Weights, features: Array, temperature: float, sure_above: float, xp: Array = np) -> list[Array]:
-    """Each photo's probabilities, whether it is sure, and its novelty."""
+    """Each photo's probabilities, whether it is sure, and its novelty.
+
+    That is above 1 for a photo unlike those that the model learnt from, and not a number if the model has no home.
+    """
     scores = logits(weights, features, xp) / temperature
     odds = xp.exp(scores - xp.amax(scores, 1)[:, None])
-    probabilities, strangeness = odds / odds.sum(1)[:, None], novelty(weights, features, xp)
-    return [probabilities, (xp.amax(probabilities, 1) >= sure_above) & (strangeness <= 1), strangeness]
+    probabilities = odds / odds.sum(1)[:, None]
+    if "readout.home_limit" in weights:
+        novelty = xp.amin(distances(weights, features) / weights["readout.home_limit"][:, scores.argmax(1)], 0)
+    else:
+        novelty = features[:, 0] * float("nan")
+    return [probabilities, (xp.amax(probabilities, 1) >= sure_above) & (novelty <= 1), novelty]
 
 
 def _weighed(weights: Weights, name: str, features: Array, xp: Array) -> Array:

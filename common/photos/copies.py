@@ -18,6 +18,8 @@ MOST_OF_CONTRAST = 0.15
 
 def picture_lots(photos: Sequence[Photo]) -> np.ndarray:
     """For each photo a number in [0, 1), as if drawn by lot, that its copies share. It depends on the picture alone."""
+    if not photos:
+        return np.empty(0)
     distinct = sorted({photo.thumbnail for photo in photos})
     thumbnails = np.frombuffer(b"".join(distinct), np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
     pictures = _pictures(thumbnails)
