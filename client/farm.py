@@ -89,7 +89,7 @@ class FarmClient(NumPyClient):
             self._onlooker.invited(ask.plan)
             if isinstance(ask, AboutModel) and (missing := self._patches.first_missing(ask.model)):
                 return b"", {"missing": missing}
-            metrics: Metrics = {"examples": self._holdings(ask.plan).examples}
+            metrics: Metrics = {"examples": 0 if ask.plan.epsilon else len(self._task.labels)}
             if isinstance(ask, messages.SumAsk):
                 return self._part_of_sum(ask, payload, masking), metrics
             return b"", metrics | self._told_openly(ask)

@@ -101,7 +101,8 @@ class State(BaseModel):
         ]
 
     def awaiting_model(self) -> list[str]:
-        return [farm for farm, member in self.members.items() if member.contributed and not member.has_model]
+        trusted = {farm: member for farm, member in self.members.items() if not member.distrusted}
+        return [farm for farm, member in trusted.items() if member.contributed and not member.has_model]
 
 
 class RunFolder:
