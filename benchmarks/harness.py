@@ -45,10 +45,10 @@ class Command(subprocess.Popen[bytes]):
 
     def await_line(self, text: str, seconds: float = 1800) -> None:
         deadline = time.monotonic() + seconds
-        while text not in self.log.read_text():
+        while not any(text in log.read_text() for log in (self.log, self.log.with_suffix(".out"))):
             if time.monotonic() > deadline or self.poll() is not None:
                 sys.exit(f"{self.args} never said {text!r}:\n{self.log.read_text()[-3000:]}")
-            time.sleep(0.1)
+            time.sleep(0.02)
 
 
 class Bench:

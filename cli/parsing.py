@@ -89,7 +89,7 @@ def add_plan_options(parser: argparse.ArgumentParser, **defaults: object) -> Non
     group = parser.add_argument_group("plan", "Options win over the plan file, and both over the recipe.")
     group.add_argument("--plan", type=Path, metavar="FILE", help="A TOML file with any of the keys below")
     for key, field in OPTION_KEYS.items():
-        choices = [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
+        choices = field.examples or [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
         default = defaults.get(key, field.default)
         shown = "" if default in (None, (), {}) else f" (default: {str(default).lower()})"
         settings: dict[str, Any] = {"metavar": "|".join(choices) or "N"}
@@ -126,7 +126,9 @@ def run_command(parser: argparse.ArgumentParser, if_stopped: str = "") -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     from ..common.console import say
+    from ..common.parallel import reuse_memory
 
+    reuse_memory()
     try:
         command(arguments)
     except UserError as error:

@@ -32,7 +32,10 @@ def cents(text: str) -> int:
 
 
 def share(text: str) -> Fraction:
-    fraction = Fraction(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+    try:
+        fraction = Fraction(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+    except ZeroDivisionError:
+        raise ValueError(text) from None
     if not 0 <= fraction <= 1:
         raise ArgumentTypeError(f"{text} is not between 0 and 1. Write a fifth as 0.2 or 20%")
     return fraction

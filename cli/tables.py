@@ -22,21 +22,21 @@ def check(arguments: Namespace) -> None:
 
 def predict(arguments: Namespace) -> None:
     from ..common.model.file import load_model
-    from ..field.tables import predict_rows, rows_for, schema_in, what_if
+    from ..field.tables import predict_rows, rows_for, what_if
 
     if len(arguments.paths) > 1 or arguments.together or arguments.heat_maps:
         raise UserError(f"{arguments.model} is a model for tables. Give one table, without --together or --heat-maps.")
     model = load_model(arguments.model)
-    table = rows_for(schema_in(model.card), arguments.paths[0])
+    table = rows_for(model.card.columns, arguments.paths[0])
     show_predictions(what_if(model, table, arguments.vary) if arguments.vary else predict_rows(model, table), arguments)
 
 
 def evaluate(arguments: Namespace) -> None:
     from ..common.model.file import load_model
-    from ..field.tables import evaluate_rows, rows_for, schema_in
+    from ..field.tables import evaluate_rows, rows_for
 
     model = load_model(arguments.model)
-    show_scores(evaluate_rows(model, rows_for(schema_in(model.card), arguments.path)), "row", as_json=arguments.json)
+    show_scores(evaluate_rows(model, rows_for(model.card.columns, arguments.path)), "row", as_json=arguments.json)
 
 
 def require_csv(data: Path, out: Path | None) -> None:

@@ -3,6 +3,7 @@
 from argparse import REMAINDER, Namespace
 from pathlib import Path
 
+from ..common.plan import VIRTUAL_FARMS
 from .parsing import DATA, PHOTOS, Commands, add_layout_option, add_plan_options, plan_from, plan_options, positive
 
 
@@ -19,7 +20,7 @@ def add_commands(commands: Commands) -> None:
     for trains in (demo, simulate):
         trains.add_argument("--out", type=Path, metavar="RUN", help="The run's folder (default: runs/run-N)")
         add_layout_option(trains)
-    add_plan_options(simulate, farms=10)
+    add_plan_options(simulate, farms=VIRTUAL_FARMS)
 
     study = commands.add(_study, "Run a grid of simulations on the same partitions, and compare them")
     study.add_argument("file", type=Path, metavar="FILE", help="A study in TOML, such as those in studies/")
@@ -69,9 +70,10 @@ def _study(arguments: Namespace) -> None:
     chosen = {key: value for key in ("data", "test", "seeds") if (value := getattr(arguments, key))}
     study = load_study(arguments.file, chosen, arguments.plan, plan_options(arguments))
     from ..common.console import printable
+    from ..server.checkpoint import DEFAULT_RUNS
     from ..simulation.study.conduct import conduct_study
 
-    out = arguments.out or Path("runs", arguments.file.stem)
+    out = arguments.out or DEFAULT_RUNS / arguments.file.stem
     for line in conduct_study(study, out, ray=arguments.ray, only_estimate=arguments.estimate):
         print(printable(line))
 

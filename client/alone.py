@@ -4,12 +4,13 @@ import numpy as np
 
 from ..common.arrays import Arrays
 from ..common.console import Report
+from ..common.crossfit import MOST_ROWS
 from ..common.model import reading
 from ..common.model.file import Model
 from ..common.plan import Plan
 from .task import Split, Task
 
-MOST_ROWS, PARTS = 5000, 8
+PARTS = 8
 
 
 def answers_alone(task: Task, first: Model, plan: Plan, split: Split, report: Report) -> np.ndarray:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from ..common import messages
+from ..common.added import added_strategies
 from ..common.masks.circle import FEWEST_FARMS, HEAVIEST, Masking
-from ..common.plan import Plan
+from ..common.plan import STRATEGY_NAMES, Plan
 from .ledger import Ledger
 
 NOTHING_LEAVES = "No photo or file name leaves this farm. The server learns:"
@@ -34,9 +35,8 @@ class Consent:
 
     def notice(self, plan: Plan) -> list[str]:
         valued = "  - from this farm's own statistics, what it contributes and whether it seems to do harm."
-        return (self._notice_for_tables(plan) if plan.target else self._notice_for_photos(plan)) + [
-            valued
-        ] * plan.contributions
+        lines = self._notice_for_tables(plan) if plan.target else self._notice_for_photos(plan)
+        return [*lines, valued] if plan.contributions else lines
 
     def _notice_for_photos(self, plan: Plan) -> list[str]:
         if plan.epsilon:
@@ -71,6 +71,8 @@ class Consent:
             raise DeclinedError(
                 "The plan has farms send their updates unmasked. To agree to that, give --trust-server."
             )
+        if plan.strategy not in STRATEGY_NAMES and plan.strategy not in added_strategies():
+            raise DeclinedError(f"The plan's strategy {plan.strategy} is not installed on this farm.")
         if isinstance(ask, messages.Summed) and plan.is_masked != bool(masking):
             raise DeclinedError("The server's ask does not fit the privacy that its plan states.")
         if isinstance(ask, messages.Statistics) and not plan.contributions:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+from safetensors import safe_open
 
 from ..common.arrays import Arrays
 from ..common.files import write_whole
@@ -19,9 +20,16 @@ class Notebook:
         self.folder = folder
         self._learnt = folder / f"learnt.v{FORMAT_VERSION}.txt"
 
-    def read(self, topic: str, key: str) -> Arrays | None:
-        path = self._path(topic, key)
-        return safetensors.numpy.load_file(path) if path.exists() else None
+    def has(self, topic: str, key: str) -> bool:
+        return self._path(topic, key).exists()
+
+    def read(self, topic: str, key: str, part: str) -> Arrays:
+        """The arrays whose names start with `part`, by the rest of their names. A missing note has none."""
+        if not self.has(topic, key):
+            return {}
+        with safe_open(self._path(topic, key), "numpy") as note:
+            names = [name for name in note.offset_keys() if name.startswith(part)]
+            return {name.removeprefix(part): note.get_tensor(name) for name in names}
 
     def write(self, topic: str, key: str, arrays: Arrays, *, also_keep: str = "") -> None:
         """Replaces the topic's other notes."""

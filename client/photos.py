@@ -21,7 +21,7 @@ from ..common.photos.features import Extractor
 from ..common.photos.holdout import held_out_order
 from ..common.plan import Plan
 from .consent import DeclinedError
-from .task import Split
+from .task import Learner, Split
 from .training import NetworkLearner
 
 
@@ -54,7 +54,7 @@ class PhotoTask:
     def features(self, model: Model, plan: Plan, rows: np.ndarray) -> Iterator[np.ndarray]:
         return self._extractor(model, plan).features([self._photos[row] for row in rows])
 
-    def learner(self, model: Model, plan: Plan) -> NetworkLearner:
+    def learner(self, model: Model, plan: Plan) -> Learner:
         extractor, network = self._extractor(model, plan), network_of(model, with_readout=model.has_readout)
 
         def maps(rows: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:

@@ -6,12 +6,11 @@ import numpy as np
 
 from ..common import messages
 from ..common.arrays import Arrays
-from ..common.calibration import log_softmax
 from ..common.gain import Gain
 from ..common.model import home
 from ..common.model.file import Model
 from ..common.plan import Plan
-from ..common.roc import roc_counts
+from ..common.review import review_counts
 from . import sums
 from .alone import answers_alone
 from .notebook import Notebook
@@ -49,9 +48,9 @@ class Scoring:
         truth, logits = split.labels[split.held_out], self._logits(model, ask.plan, split.held_out)
         with self._onlooker.working("Fitting a model to this farm alone") as report:
             alone = answers_alone(self._task, first, ask.plan, split, report)
-        outcomes = Gain.counts(alone == truth, logits.argmax(axis=1) == truth)
-        self._onlooker.compared(Gain.from_counts(outcomes))
-        return {"roc": roc_counts(np.exp(log_softmax(logits / ask.temperature)), truth), "outcomes": outcomes}
+        counts = review_counts(logits / ask.temperature, alone, truth)
+        self._onlooker.compared(Gain.from_counts(counts["outcomes"]))
+        return counts
 
     def _logits(self, model: Model, plan: Plan, rows: np.ndarray) -> np.ndarray:
         batches = (model.logits(batch) for batch in self._task.features(model, plan, rows))

@@ -63,14 +63,24 @@ def product(rows: FeatureRows, count: int, model: Model, directions: np.ndarray,
     classes, width = len(model.card.classes), len(model.weights["readout.mean"])
     if directions.shape[1:] not in ((width,), (2 * width,)) or (gradient and len(directions) != classes):
         raise BadMessageError(f"the solver's directions have the shape {directions.shape}")
-    total = np.zeros(directions.shape, np.float32)
+    # This is `reading.terms` with its scale and shift moved onto the directions, which halves a solve's time.
+    parts, scale = directions.reshape(len(directions), -1, width).swapaxes(0, 1), model.weights["readout.scale"]
+    shifts = np.array([0, reading.USUAL_MAGNITUDE], np.float32)[: len(parts)]
+    scaled, offset = np.ascontiguousarray((parts / scale).mT), shifts @ parts.sum(axis=2)
+    total, score_sums = np.zeros(parts.shape, np.float32), np.zeros(len(directions), np.float32)
+    buffer = np.empty((len(parts), min(count, ROWS_AT_ONCE), width), np.float32)
     for features, labels in rows.chunks(0, count):
-        terms = reading.terms(model.weights, features, directions.shape[1])
-        scores = terms @ directions.T
+        deviations = buffer[:, : len(labels)]
+        np.subtract(features, model.weights["readout.mean"], out=deviations[0])
+        np.abs(deviations[0], out=deviations[1:])
+        scores = (deviations @ scaled).sum(axis=0) - offset
         if gradient:
             scores -= np.eye(classes)[labels] - model.weights["readout.bias"]
-        total += scores.T @ terms
-    return total
+        total += scores.T @ deviations
+        score_sums += scores.sum(axis=0)
+    total /= scale
+    total -= np.outer(shifts, score_sums)[..., None]
+    return total.swapaxes(0, 1).reshape(directions.shape)
 
 
 def spread(rows: FeatureRows, count: int, model: Model) -> Arrays:

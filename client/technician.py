@@ -96,7 +96,7 @@ class Technician:
             say("Solving the read-out with the other farms, in some twenty short exchanges.")
         if isinstance(ask, messages.Release):
             self._say_once("Solving the read-out with noise, in some forty short exchanges.")
-        if isinstance(ask, messages.Train) and ask.learning_rate:
+        if isinstance(ask, messages.Train) and not ask.only_measures:
             self._announce(ask)
 
     def _announce(self, ask: messages.Train) -> None:

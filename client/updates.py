@@ -4,11 +4,12 @@ import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..common import messages
-from ..common.arrays import Arrays, in_eight_bits, parted, prefixed, round_with_carry, under
+from ..common.arrays import Arrays, in_eight_bits, parted, prefixed, root_mean_square, round_with_carry, under
 from ..common.console import Report
 from ..common.link import name_of
 from ..common.masks.grid import Grids
@@ -21,8 +22,11 @@ from .sums import tally
 from .task import Split, Task
 
 STAND_IN_ROWS = 8
-# The parts of a note: what is sent, the rounding error still owed, the strategy's memory, and layers that stay here.
-MESSAGE, CARRY, OWN, LOCAL = "message/", "carry/", "own/", "local/"
+# What is sent, the rounding error still owed, the strategy's memory, layers that stay here, and confusion counts.
+MESSAGE, CARRY, OWN, LOCAL, SCORES = "message/", "carry/", "own/", "local/", "scores/"
+
+Note = Callable[[str], Arrays]
+"""Reads one of those parts."""
 
 
 class Updates:
@@ -34,15 +38,15 @@ class Updates:
         self._working = working
 
     def per_class_f1(self, ask: messages.Train, model: Model, split: Split) -> str:
-        confusion = self._trained(ask, model, split)["confusion"]
+        confusion = self._trained(ask, model, split)(SCORES)["confusion"]
         f1 = scores_from(confusion, model.card.classes).per_class_f1
         held = [name for name, examples in zip(model.card.classes, confusion.sum(axis=1), strict=True) if examples]
         return json.dumps({name: f1[name] for name in held})
 
     def sizes(self, ask: messages.Sizes, model: Model, split: Split) -> Arrays:
         owed = [values for _, values in sorted(self._owed(ask, self._trained(ask, model, split)).items())]
-        typical = [np.sqrt(np.mean(np.square(values), dtype=np.float64)) for values in owed]
-        return {"typical": np.array(typical), "largest": np.array([np.abs(values).max() for values in owed])}
+        largest = [max(values.max(), -values.min()) for values in owed]
+        return {"typical": np.array(list(map(root_mean_square, owed))), "largest": np.array(largest)}
 
     def update(self, ask: messages.Update, model: Model, split: Split, grids: Grids | None) -> Arrays:
         note = self._trained(ask, model, split)
@@ -55,51 +59,51 @@ class Updates:
             coarse = {name: np.float32(grid.step) for name, grid in grids.items() if grid.width < 4}
             rounded = {name: np.rint(sent[name] / step) * step for name, step in coarse.items()}
             sent, carry = sent | rounded, {name: sent[name] - values for name, values in rounded.items()}
-        kept = {name: array for name, array in note.items() if name.startswith((OWN, LOCAL))}
+        kept = prefixed(OWN, note(OWN)) | prefixed(LOCAL, note(LOCAL)) | prefixed(CARRY, carry)
         # The old note stays until a later ask confirms that this round was kept.
-        self._notebook.write(
-            "kept", _key(plan, ask.round), kept | prefixed(CARRY, carry), also_keep=_key(plan, ask.last_kept)
-        )
+        self._notebook.write("kept", _key(plan, ask.round), kept, also_keep=_key(plan, ask.last_kept))
         return sent
 
     def own_layers(self, plan: Plan, last_kept: int) -> Arrays:
         """Those that the plan keeps on the farm."""
-        return under(LOCAL, self._kept(plan, last_kept))
+        return self._kept(plan, last_kept)(LOCAL)
 
-    def _kept(self, plan: Plan, last_kept: int) -> Arrays:
-        return self._notebook.read("kept", _key(plan, last_kept)) or {}
+    def _kept(self, plan: Plan, last_kept: int) -> Note:
+        return partial(self._notebook.read, "kept", _key(plan, last_kept))
 
-    def _owed(self, ask: messages.Weighed, note: Arrays) -> Arrays:
-        message, weight = under(MESSAGE, note), np.float32(ask.weight)
-        carry = under(CARRY, self._kept(ask.plan, ask.last_kept))
-        return {name: values * weight + carry.get(name, 0) for name, values in message.items()}
+    def _owed(self, ask: messages.Weighed, note: Note) -> Arrays:
+        owed, carry = note(MESSAGE), self._kept(ask.plan, ask.last_kept)(CARRY)
+        for name, values in owed.items():
+            values *= np.float32(ask.weight)
+            values += carry.get(name, 0)
+        return owed
 
-    def _trained(self, ask: messages.AboutRound, model: Model, split: Split) -> Arrays:
+    def _trained(self, ask: messages.AboutRound, model: Model, split: Split) -> Note:
         """The message, what the farm keeps, and the trained network's confusion counts. Each round is trained once."""
         key = _key(ask.plan, ask.round, ask.learning_rate, ask.model, ask.last_kept, self._task.stamp, split.key)
-        if (note := self._notebook.read("round", key)) is None:
-            self._notebook.write("round", key, note := self._train(ask, model, split))
-        return note
+        if not self._notebook.has("round", key):
+            self._notebook.write("round", key, self._train(ask, model, split))
+        return partial(self._notebook.read, "round", key)
 
     def _train(self, ask: messages.AboutRound, model: Model, split: Split) -> Arrays:
         plan, learner = ask.plan, self._task.learner(model, ask.plan)
-        strategy = strategy_of(plan) if ask.learning_rate else FedAvgStrategy()
-        kept = self._kept(plan, ask.last_kept) if ask.learning_rate else {}
-        learner.take(under(LOCAL, kept))
-        correction = strategy.correction(under(CONTROL, model.weights) if ask.learning_rate else {}, under(OWN, kept))
+        if ask.only_measures:
+            strategy, own, control, title = FedAvgStrategy(), {}, {}, "Measuring batch norm"
+        else:
+            strategy, own = strategy_of(plan), self._kept(plan, ask.last_kept)(OWN)
+            control, title = under(CONTROL, model.weights), f"Round {ask.round} of {plan.rounds}"
+            learner.take(self.own_layers(plan, ask.last_kept))
         # Seeded by the examples and not by the farm's name, so that a simulation can repeat a real run.
         rng = np.random.default_rng([plan.seed, ask.round, int(self._task.stamp, 16)])
-        with self._working(
-            f"Round {ask.round} of {plan.rounds}" if ask.learning_rate else "Measuring batch norm"
-        ) as report:
-            training = learner.train(split, ask.learning_rate, correction, rng, report)
+        with self._working(title) as report:
+            training = learner.train(split, ask.learning_rate, strategy.correction(control, own), rng, report)
         statistics, change = parted(training.change)
-        message, own = strategy.message(replace(training, change=change if ask.learning_rate else {}), under(OWN, kept))
+        message, own = strategy.message(replace(training, change={} if ask.only_measures else change), own)
         staying = {*strategy.kept_on_farm(training.change), *(statistics if plan.batch_norm == "local" else ())}
         local = {name: model.weights[name] + training.change[name] for name in staying}
         note = prefixed(MESSAGE, statistics | message) | prefixed(OWN, own) | prefixed(LOCAL, local)
         tallied = tally(learner.logits, _rows_for_f1(split), split, model) if model.card.classes else {}
-        return note | {"confusion": tallied.get("confusion", np.zeros((0, 0), np.int64))}
+        return note | {SCORES + "confusion": tallied.get("confusion", np.zeros((0, 0), np.int64))}
 
 
 def _rows_for_f1(split: Split) -> np.ndarray:

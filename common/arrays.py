@@ -1,12 +1,12 @@
 """Named arrays as they travel: rounded, entropy-coded, and checked on arrival."""
 
 import math
-import zlib
 from collections.abc import Mapping
 from typing import TypeVar
 
 import numpy as np
 import safetensors.numpy
+import zstandard
 from safetensors import SafetensorError
 
 from .errors import BadMessageError
@@ -17,24 +17,23 @@ Shapes = Mapping[str, tuple[int, ...]]
 Value = TypeVar("Value")
 
 STEP = "@step"
+# Rounded updates have few symbols and no repeats, so the entropy coder does best with hardly a search for matches.
+_CODING = zstandard.ZstdCompressionParameters(strategy=zstandard.STRATEGY_FAST, min_match=7, hash_log=6, window_log=17)
 
 
 def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
-    # Rounded updates have few symbols and no repeats, so Huffman codes alone beat a search for matches.
-    coder = zlib.compressobj(strategy=zlib.Z_HUFFMAN_ONLY)
     content = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
-    return coder.compress(content) + coder.flush()
+    return zstandard.ZstdCompressor(compression_params=_CODING).compress(content)
 
 
 def unpack(packed: bytes, limit: int) -> Arrays:
     """The arrays, with rounded ones restored, provided that they are finite and fit in `limit` bytes."""
-    decoder = zlib.decompressobj()
     try:
-        content = decoder.decompress(packed, limit)
-        if not decoder.eof:
-            raise BadMessageError(f"its arrays are cut short or exceed {limit:,} bytes")
-        arrays = restored(safetensors.numpy.load(content))
-    except (zlib.error, SafetensorError, KeyError, TypeError, AttributeError) as error:
+        # The decoder holds a frame to the size that it states.
+        if not 0 <= zstandard.frame_content_size(packed) <= limit:
+            raise BadMessageError(f"its arrays exceed {limit:,} bytes")
+        arrays = restored(safetensors.numpy.load(zstandard.decompress(packed)))
+    except (zstandard.ZstdError, SafetensorError, KeyError, TypeError, AttributeError) as error:
         raise BadMessageError(f"its arrays cannot be read ({error})") from None
     for name, array in arrays.items():
         if array.dtype not in (np.float32, np.float64, np.int64):
@@ -80,6 +79,10 @@ def stays_exact(name: str, shape: tuple[int, ...]) -> bool:
     return is_statistic(name) or math.prod(shape) == 1
 
 
+def root_mean_square(values: np.ndarray) -> float:
+    return math.sqrt(np.square(values).mean())
+
+
 def round_with_carry(change: Arrays, carry: Arrays, coarseness: float) -> tuple[Arrays, Arrays]:
     """Round `change + carry` to steps of `coarseness` times each array's root mean square.
 
@@ -88,14 +91,16 @@ def round_with_carry(change: Arrays, carry: Arrays, coarseness: float) -> tuple[
     sent: Arrays = {}
     next_carry: Arrays = {}
     for name, values in change.items():
-        owed = (values + carry.get(name, 0)).astype(np.float32)
-        step = np.float32(coarseness * np.sqrt(np.mean(np.square(owed), dtype=np.float64)))
+        owed = np.asarray(values + carry[name] if name in carry else values, np.float32)
+        step = np.float32(coarseness * root_mean_square(owed))
         if step == 0 or stays_exact(name, owed.shape):
             sent[name] = owed
         else:
-            sent[name] = np.rint(owed / step).clip(-127, 127).astype(np.int8)
-            sent[name + STEP] = np.array(step)
-            next_carry[name] = owed - sent[name] * step
+            levels = owed / step
+            np.rint(levels, out=levels).clip(-127, 127, out=levels)
+            sent[name], sent[name + STEP] = levels.astype(np.int8), np.array(step)
+            levels *= step
+            next_carry[name] = np.subtract(owed, levels, out=levels)
     return sent, next_carry
 
 
@@ -117,6 +122,8 @@ def restored(sent: Arrays) -> Arrays:
     arrays = {name: values for name, values in sent.items() if not name.endswith(STEP)}
     for name, values in arrays.items():
         step = sent.get(name + STEP)
+        if values.dtype == np.float16:
+            arrays[name] = values.astype(np.float32)
         # Any other shape of step could broadcast a small message into a huge array.
         if step is not None and values.dtype in (np.int8, np.int16) and step.shape in ((), (*values.shape[:-1], 1)):
             with np.errstate(all="ignore"):

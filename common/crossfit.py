@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 MOST_ROWS = 5000
 """Time grows with the cube of the rows, so callers take no more than this at once."""
@@ -17,6 +16,8 @@ class CrossFit(NamedTuple):
 
 def cross_fit(terms: np.ndarray, targets: np.ndarray, units: np.ndarray, penalty: float) -> CrossFit:
     """Rows of one unit are left out together. The leave-out formula is exact, and needs no second fit."""
+    import scipy.linalg  # A farm with a table starts without SciPy.
+
     kernel = (terms @ terms.T).astype(np.float64)
     kernel[np.diag_indices_from(kernel)] += penalty
     inverse = scipy.linalg.inv(kernel, overwrite_a=True, assume_a="pos")

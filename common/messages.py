@@ -210,9 +210,13 @@ class Release(AboutModel, Summed):
 class AboutRound(AboutModel):
     round: int = Field(ge=1)
     learning_rate: float = Field(ge=0, le=1)
-    """With 0, only the batch-norm statistics are measured."""
     last_kept: int = Field(ge=0)
     """The last round that kept this farm's update. The farm goes on from what it noted then."""
+
+    @property
+    def only_measures(self) -> bool:
+        """The batch-norm statistics, with no step taken."""
+        return not self.learning_rate
 
 
 class Train(AboutRound):

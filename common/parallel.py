@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 # Each worker may hold a full-size photo, so their number bounds memory.
 WORKERS = min(os.cpu_count() or 1, 8)
-M_ARENA_MAX = -8
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -32,7 +32,8 @@ def batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def share_one_heap() -> None:
-    """glibc gives threads heaps of their own, and each keeps the model-sized blocks that it has freed."""
+def reuse_memory() -> None:
+    """Left alone, glibc keeps a heap for each thread, and has the system zero each model-sized block afresh."""
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+        for setting in ((M_ARENA_MAX, 1), (M_MMAP_THRESHOLD, 32 * 2**20), (M_TRIM_THRESHOLD, 256 * 2**20)):
+            ctypes.CDLL(None).mallopt(*setting)

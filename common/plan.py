@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from .classes import MAX_CLASSES, ClassName, class_key
 from .tables.schema import Heading
@@ -12,15 +12,17 @@ from .troubles import Trouble
 # timm would take a name with a prefix for a place to fetch a model from.
 BackboneName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_]+(\.[a-z0-9_]+)?$", max_length=100)]
 Block = Literal["mobilevit", "cbam", "esa"]
-StrategyName = Literal["adaclass", "fedavg", "fedprox", "feddyn", "scaffold", "fednova", "fedbn"]
+StrategyName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_-]+$", max_length=100)]
+STRATEGY_NAMES = ["adaclass", "fedavg", "fedprox", "feddyn", "scaffold", "fednova", "fedbn"]
 IMAGE_SIZE, SMALLEST_IMAGE, LARGEST_IMAGE = 224, 64, 512
 MAX_FARMS = 1000
+VIRTUAL_FARMS = 10
 SURE_ABOVE = 0.9
 SGD_RATE = 0.02
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
-    "quick": {"rounds": 0, "views": 2},
+    "quick": {"rounds": 0},
     "paper": {
         "solve": False,
         "rounds": 18,
@@ -31,7 +33,6 @@ RECIPES: dict[str, dict[str, Any]] = {
         "layers": "all",
         "balance": "class-weights",
         "enhance": True,
-        "views": 1,
         "rounding": 0,
     },
 }
@@ -50,7 +51,9 @@ class Plan(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     recipe: Literal["default", "quick", "paper"] = Field(default="default", description="The stages and their settings")
-    strategy: StrategyName = Field(default="adaclass", description="How the farms train together and are weighed")
+    strategy: StrategyName = Field(
+        default="adaclass", examples=STRATEGY_NAMES, description="How the farms train together and are weighed"
+    )
     data_share: float = Field(default=0.7, ge=0, le=1, description="Part of AdaClass's weight that goes by size")
     pull: float = Field(default=0.01, gt=0, le=100, description="FedProx's mu and FedDyn's alpha")
     farms: int = Field(default=3, ge=1, le=MAX_FARMS, description="The run starts when this many farms have joined")
@@ -97,11 +100,11 @@ class Plan(BaseModel):
     )
     enhance: bool = Field(default=False, description="Apply CLAHE, gamma and denoising to every photo")
     flips: bool = Field(default=True, description="A flipped photo is of the same class")
-    views: int = Field(default=4, ge=1, le=4, description="Flips of a photo whose features are averaged")
+    views: int = Field(default=1, ge=1, le=4, description="Flips of a photo whose features are averaged")
 
     solve: bool = Field(default=True, description="Fit the read-out, before and after the rounds")
     penalty: float = Field(
-        default=800, ge=0, description="On the squared weights; with 0, a table's is cross-validated"
+        default=1500, ge=0, description="On the squared weights; with 0, a table's is cross-validated"
     )
 
     rounds: int = Field(default=6, ge=0, le=1000, description="Rounds of local training")
@@ -168,11 +171,19 @@ class Plan(BaseModel):
             if isinstance(value, str) and key not in (*FILE_KEYS, "target")
         }
         recipe = lowered.get("recipe", "quick" if keys.get("epsilon") else "default")
-        implied: dict[str, Any] = {"views": 1} if str(keys.get("flips")).lower() == "false" else {}
+        implied: dict[str, Any] = {}
         if keys.get("target"):
             implied |= TABLES | (TABLE_NETWORKS if str(keys.get("network")).lower() == "true" else {})
         implied |= {"learning_rate": SGD_RATE} if lowered.get("optimiser") == "sgd" else {}
         return {"recipe": recipe} | RECIPES.get(recipe, {}) | implied | keys | lowered
+
+    @field_validator("strategy")
+    @classmethod
+    def _check_strategy(cls, name: str, info: ValidationInfo) -> str:
+        """Only where the context lists the added ones: a stored run must open on a machine that lacks its strategy."""
+        if info.context and name not in STRATEGY_NAMES and name not in info.context():
+            raise ValueError(f"it must be one of {', '.join([*STRATEGY_NAMES, *info.context()])}")
+        return name
 
     @property
     def blocks(self) -> tuple[Block, ...]:
@@ -218,21 +229,17 @@ class Plan(BaseModel):
     @model_validator(mode="after")
     def _check_task(self) -> Self:
         of_tables = self.columns or self.exclude or self.categories or self.hold_out_by or self.network
-        obstacles = (
-            {
-                "a table's run cannot use epsilon, start_from or the paper recipe": self.epsilon
-                or self.start_from
-                or not self.solve,
-                "a table's run has rounds if, and only if, network = true": bool(self.rounds) != self.network,
-                "a table's network trains all its layers": self.layers != "all",
-            }
-            if self.target
-            else {
-                "the keys for tables need a target": of_tables or self.task != "auto",
-                "photos need a penalty above 0": not self.penalty,
-            }
-        )
-        if found := [why for why, applies in obstacles.items() if applies]:
+        of_photos = self.epsilon or self.start_from or not self.solve
+        for_tables = {
+            "a table's run cannot use epsilon, start_from or the paper recipe": of_photos,
+            "a table's run has rounds if, and only if, network = true": bool(self.rounds) != self.network,
+            "a table's network trains all its layers": self.layers != "all",
+        }
+        for_photos = {
+            "the keys for tables need a target": of_tables or self.task != "auto",
+            "photos need a penalty above 0": not self.penalty,
+        }
+        if found := [why for why, applies in (for_tables if self.target else for_photos).items() if applies]:
             raise ValueError("; and ".join(found))
         return self
 

@@ -9,17 +9,22 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from .added import added_strategies
 from .errors import UserError
 from .plan import FILE_KEYS, Plan
 
 
 def load_plan(file: Path | None, options: Mapping[str, object], *, defaults: Mapping[str, object] = {}) -> Plan:
     """Options win over the file. Every problem is reported at once."""
-    keys = with_paths(read_toml(file), file.parent) if file else {}
+    keys = keys_in(file)
     try:
-        return Plan.model_validate({**defaults, **keys, **options})
+        return Plan.model_validate({**defaults, **keys, **options}, context=added_strategies)
     except ValidationError as error:
         raise UserError("The plan cannot be used. " + " ".join(map(_explain, error.errors()))) from None
+
+
+def keys_in(file: Path | None) -> dict[str, Any]:
+    return with_paths(read_toml(file), file.parent) if file else {}
 
 
 def read_toml(file: Path) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from ..common.report.pages import figure
 from ..common.tables import accuracy
 from ..common.tables.cells import heading_key
 from ..common.tables.column import Column
-from ..common.tables.examples import rows_with
+from ..common.tables.examples import read_for, rows_with
 from ..common.tables.schema import Input, Schema
 from ..common.tables.table import Table, read_table
 from ..common.tables.terms import outside, terms_of
@@ -35,12 +35,6 @@ STEPS = 11
 MOST_WHAT_IFS = 1_000_000
 
 
-def schema_in(card: Card) -> Schema:
-    if card.table is None:
-        raise UserError("This model is for photos, and not for tables.")
-    return card.table
-
-
 def rows_for(schema: Schema, path: Path) -> Table:
     table = read_table(path, [one.name for one in schema.inputs])
     for one in schema.inputs:
@@ -50,13 +44,13 @@ def rows_for(schema: Schema, path: Path) -> Table:
 
 
 def predict_rows(model: Model, table: Table) -> list[Prediction]:
-    schema = schema_in(model.card)
+    schema = model.card.columns
     return predictions(model.card, model.logits(terms_of(table, schema.inputs)), outside(table, schema.inputs))
 
 
 def predictions(card: Card, answers: np.ndarray, strange: dict[str, np.ndarray]) -> list[Prediction]:
     """`strange` has, for each column, the rows that lie outside what was seen."""
-    schema = schema_in(card)
+    schema = card.columns
     found: list[Prediction] = [{"row": row + 1} for row in range(len(answers))]
     if card.classes:
         for one, chances in zip(found, _probabilities(card, answers).tolist(), strict=True):
@@ -80,7 +74,7 @@ def predictions(card: Card, answers: np.ndarray, strange: dict[str, np.ndarray])
 def what_if(model: Model, table: Table, question: str) -> list[Prediction]:
     """Each row again for each value of one column. `question` is COLUMN, or COLUMN=FROM:TO, or COLUMN=FROM:TO:STEP."""
     name, _, stretch = question.partition("=")
-    inputs = {heading_key(one.name): one for one in schema_in(model.card).inputs}
+    inputs = {heading_key(one.name): one for one in model.card.columns.inputs}
     if not (one := inputs.get(heading_key(name))):
         raise UserError(
             f"The model does not read '{name}'. It reads: {', '.join(one.name for one in inputs.values())}."
@@ -103,19 +97,19 @@ def what_if(model: Model, table: Table, question: str) -> list[Prediction]:
 
 
 def evaluate_rows(model: Model, table: Table) -> TestScores | NumberScores:
-    if lacking := [one.name for one in schema_in(model.card).inputs if not table.has(one.name)]:
+    if lacking := [one.name for one in model.card.columns.inputs if not table.has(one.name)]:
         say(f"{table.path} lacks the columns {', '.join(lacking)}, which count as missing.")
-    return scores_of(model.card, model.logits(terms_of(table, schema_in(model.card).inputs)), table)
+    return scores_of(model.card, model.logits(terms_of(table, model.card.columns.inputs)), table)
 
 
 def table_test_set(path: Path, plan: Plan) -> TestSet:
-    table = read_table(path, [plan.target or "", *plan.columns])
+    table = read_for(plan, path)
     table.column(plan.target or "")
 
     def examples(model: Model) -> tuple[np.ndarray, np.ndarray]:
         rows, truth, _ = _truth(model.card, table)
         known = truth < len(model.card.classes) if model.card.classes else slice(None)
-        return terms_of(table.take(rows[known]), schema_in(model.card).inputs), stand_in.targets(model, truth[known])
+        return terms_of(table.take(rows[known]), model.card.columns.inputs), stand_in.targets(model, truth[known])
 
     return TestSet(partial(evaluate_rows, table=table), examples, name_of(path.read_bytes()))
 
@@ -124,14 +118,14 @@ def scores_of(card: Card, answers: np.ndarray, table: Table) -> TestScores | Num
     """A class that the model lacks counts as a mistake."""
     rows, truth, classes = _truth(card, table)
     if not classes:
-        return accuracy.number_scores(accuracy.error_sums(answers[rows, 0], truth), schema_in(card).target)
+        return accuracy.number_scores(accuracy.error_sums(answers[rows, 0], truth), card.columns.target)
     chances = _probabilities(card, answers[rows])
     return finished_scores(chances, chances.max(axis=1) >= card.calibration.sure_above, truth, classes)
 
 
 def _truth(card: Card, table: Table) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
     """The rows that have a target, its standardised value or its class's place, and the classes with any new ones."""
-    target = schema_in(card).target
+    target = card.columns.target
     rows = rows_with(table, target.name, as_class=bool(card.classes))
     if not card.classes:
         return rows, (table.numbers(target.name)[rows] - target.mean) / target.scale, ()
@@ -144,20 +138,17 @@ def _truth(card: Card, table: Table) -> tuple[np.ndarray, np.ndarray, tuple[str,
 
 
 def told(one: Prediction) -> str:
-    at = (
-        f", at {figure(one['value'], 4) if isinstance(one['value'], float) else one['value']}" if "value" in one else ""
-    )
     if "error" in one:
         return f"row {one['row']}: {one['error']}"
     if "confidence" in one:
         answer = f"{one['prediction']} ({min(one['confidence'], 0.99):.0%})"
     else:
-        answer = figure(one["prediction"], 4) + f" ({figure(one['low'], 4)} to {figure(one['high'], 4)})" * (
-            one["low"] is not None
-        )
-    return f"row {one['row']}{at}: {answer}" + f", outside what was seen in {', '.join(one['outside'])}" * bool(
-        one["outside"]
-    )
+        interval = "" if one["low"] is None else f" ({figure(one['low'], 4)} to {figure(one['high'], 4)})"
+        answer = figure(one["prediction"], 4) + interval
+    value = one.get("value")
+    at = "" if value is None else f", at {figure(value, 4) if isinstance(value, float) else value}"
+    beyond = f", outside what was seen in {', '.join(one['outside'])}" if one["outside"] else ""
+    return f"row {one['row']}{at}: {answer}{beyond}"
 
 
 def as_rows(answers: list[Prediction]) -> Iterator[list[Any]]:

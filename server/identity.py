@@ -83,7 +83,7 @@ def _self_made(key: ec.EllipticCurvePrivateKey) -> Identity:
 
 def _operators(chain_file: Path, key_file: Path) -> Identity:
     try:
-        chain, key = chain_file.read_text(), key_file.read_text()
+        chain, key = chain_file.read_text("utf-8-sig"), key_file.read_text("utf-8-sig")
         certificate = x509.load_pem_x509_certificate(chain.encode())
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         if serialization.load_pem_private_key(key.encode(), None).public_key() != certificate.public_key():

@@ -33,12 +33,9 @@ def reason_to_stop(plan: Plan, done: list[Round]) -> str | None:
 
 def is_wrecked(last_good: Scores | NumberScores | None, after: Scores | NumberScores) -> bool:
     """A fall that is both deep and, at over four standard errors, no accident of a small sample."""
-    if isinstance(last_good, NumberScores) or isinstance(after, NumberScores):
-        return (
-            getattr(after, "rmse", 0) > 2 * (getattr(last_good, "rmse", None) or math.inf)
-            if after.scored_examples
-            else False
-        )
-    if last_good is None or (before := last_good.accuracy) is None or after.accuracy is None:
-        return False
-    return after.accuracy < WRECKED_BELOW * before and before - after.accuracy > 2 / math.sqrt(after.scored_examples)
+    match last_good, after:
+        case NumberScores(rmse=float(before)), NumberScores(rmse=float(now)):
+            return now > 2 * before > 0
+        case Scores(accuracy=float(before)), Scores(accuracy=float(now)):
+            return now < WRECKED_BELOW * before and before - now > 2 / math.sqrt(after.scored_examples)
+    return False

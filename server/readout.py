@@ -1,7 +1,8 @@
 """The solve: ridge regression on standardised features, from sums over a fixed set of farms."""
 
 import math
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -21,8 +22,11 @@ from .roster import FarmLostError
 from .run import Run
 from .season import by_new_class
 
-# Bounds on a solve's relative error. They are loose by some twenty times, and each step costs every farm a message.
-FAIR, EXACT = 0.5, 0.003
+# Bounds on a solve's relative error. They are loose by some six times, and each step costs every farm a message.
+FAIR, EXACT = 0.5, 0.02
+ROUNDING_SHARE = 0.1
+"""Of a solve's tolerance, what the rounding of one product may add to its error."""
+HEADROOM = 2
 CAUTION = 8
 # For each example, and well above what photos give. A sum that exceeds its bound is taken again.
 FEATURE_BOUND, GRADIENT_BOUND, PRODUCT_BOUND = 1000, 8, 256
@@ -45,10 +49,19 @@ class Problem:
         model = self.run.model(self.version)
         terms = len(model.weights["readout.mean"]) * (1 if for_rounds else 2)
         start = start or from_scratch(len(model.card.classes), terms)
+        examples, products = self.run.examples(self.farms), deque[np.ndarray](maxlen=2)
+
+        def gram_times(directions: np.ndarray, error: float) -> np.ndarray:
+            term = _fine(directions.shape, PRODUCT_BOUND * examples)
+            if products:
+                term = _like(products, term, ROUNDING_SHARE * tolerance / error, len(self.farms))
+            products.append(self._product(directions, term, gradient=False))
+            return products[-1]
+
         with progress("Solving") as report:
             steps = ridge_steps(
-                lambda directions: self._product(directions, gradient=False),
-                lambda weights: self._product(weights, gradient=True),
+                gram_times,
+                lambda weights: self._product(weights, _fine(weights.shape, GRADIENT_BOUND * examples), gradient=True),
                 start if self.anchor is None else replace(start, weights=self.anchor),
                 self.run.plan.penalty * (CAUTION if for_rounds else 1),
                 anchored=self.anchor is not None,
@@ -63,11 +76,22 @@ class Problem:
         """The version of the model that has this read-out."""
         return self.run.patched(self.version, _float32({"readout.weight": solution.weights}))
 
-    def _product(self, directions: np.ndarray, *, gradient: bool) -> np.ndarray:
+    def _product(self, directions: np.ndarray, term: Term, *, gradient: bool) -> np.ndarray:
         ask = Product(plan=self.run.plan, model=self.version, rows=self.rows, without=self.without, gradient=gradient)
-        bound = (GRADIENT_BOUND if gradient else PRODUCT_BOUND) * self.run.examples(self.farms)
-        asks, terms = dict.fromkeys(self.farms, ask), {"product": Term(directions.shape, bound, bound / 2**30)}
-        return self.run.federation.sum(asks, terms, {"directions": directions}).value["product"]
+        total = self.run.federation.sum(dict.fromkeys(self.farms, ask), {"product": term}, {"directions": directions})
+        return total.value["product"]
+
+
+def _fine(shape: tuple[int, ...], bound: float) -> Term:
+    return Term(shape, bound, bound / 2**30)
+
+
+def _like(products: Sequence[np.ndarray], fine: Term, precision: float, farms: int) -> Term:
+    """Each product is about as large as the last two, and then most fit in two bytes a number."""
+    bound = HEADROOM * max(float(np.abs(product).max()) for product in products)
+    # Each farm's rounding adds a twelfth of a squared step to the total's variance.
+    step = precision * float(products[-1].std()) * math.sqrt(12 / farms)
+    return Term(fine.shape, bound, min(step, bound / 2**8)) if step > fine.step else fine
 
 
 def standardise(run: Run, version: str, farms: list[str], rows: Rows) -> Problem:

@@ -12,7 +12,8 @@ from ..common.metrics import NumberScores, Scores, scores_from
 from ..common.model.file import Card, Model
 from ..common.model.lineage import make_patch
 from ..common.report.run import write_report
-from ..common.roc import ROC_BINS, Curve, roc_curves
+from ..common.review import review_terms, reviewed
+from ..common.roc import Curve
 from ..common.tables.accuracy import error_terms, number_scores
 from .checkpoint import RunFolder, State
 from .federation import Federation
@@ -61,14 +62,10 @@ class Run:
         return scores, best_temperature(total["losses"], scores.scored_examples) if scores.scored_examples else None
 
     def review(self, version: str, farms: Sequence[str], temperature: float) -> tuple[dict[str, Curve], Gain]:
-        classes, examples = self.model(version).card.classes, self.examples(farms)
-        terms = {
-            "roc": Term.of_counts((len(classes), 2, ROC_BINS), examples),
-            "outcomes": Term.of_counts((2, 2), examples),
-        }
+        classes = self.model(version).card.classes
+        terms = review_terms(len(classes), self.examples(farms))
         ask = Review(plan=self.plan, model=version, temperature=temperature, first_model=self.state.first_model)
-        total = self.federation.sum(dict.fromkeys(farms, ask), terms, need=1).value
-        return roc_curves(total["roc"], classes), Gain.from_counts(total["outcomes"])
+        return reviewed(self.federation.sum(dict.fromkeys(farms, ask), terms, need=1).value, classes)
 
     def start_clock(self) -> None:
         self._since = time.monotonic()

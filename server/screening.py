@@ -22,7 +22,7 @@ SIZED = (*ALIKE_ON_EVERY_FARM, "sketch_sum", "product", "losses")
 def require_sound(arrays: Arrays, examples: int) -> None:
     """For one farm's reply, or for a total."""
     for name, values in arrays.items():
-        if np.abs(values).max() > LARGEST_VALUE:
+        if max(values.max(), -values.min()) > LARGEST_VALUE:
             raise BadMessageError(f"{name} holds values beyond {LARGEST_VALUE:g}")
         if name in COUNTS and (values.min() < 0 or values.sum() > examples or np.any(values % 1)):
             raise BadMessageError(f"the {name} are not counts of {examples:,} examples")

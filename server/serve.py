@@ -6,7 +6,6 @@ from pathlib import Path
 from ..common.console import say
 from ..common.errors import UserError
 from ..common.link import Address
-from ..common.parallel import share_one_heap
 from ..common.plan import Plan
 from ..common.testset import TestSet
 from .checkpoint import open_run
@@ -23,7 +22,6 @@ SECONDS_BETWEEN_CHECKS = 1
 def serve(plan: Plan, address: Address, out: Path | None, identity: Identity, test: TestSet | None = None) -> Path:
     if plan.troubles:
         raise UserError("Troubles are for `farmfed simulate`. Take them out of the plan.")
-    share_one_heap()
     require_in_date(identity)
     if stale := needing_new_codes(identity.pin):
         say(f"The server's key has changed, so these farms need new invitations: {', '.join(stale)}.")

@@ -34,7 +34,7 @@ def combined_update(
 ) -> Combined:
     plan, model, members = run.plan, run.model(), run.state.members
     shapes, parameters = parted({name: array.shape for name, array in trained_arrays(model, plan.layers).items()})
-    if any(ask.learning_rate for ask in trained.values()):
+    if not all(ask.only_measures for ask in trained.values()):
         shapes |= strategy_of(plan).message_shapes(parameters)
     shapes, weights = dict(sorted(shapes.items())), capped(weights, HEAVIEST) if plan.is_masked else weights
     details: dict[str, dict[str, Any]] = {

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from ..client.task import Task
 from ..common.classes import Layout
+from ..common.plan import Plan
 from ..common.testset import TestSet
 
 Example = TypeVar("Example")
@@ -32,6 +33,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Deal:
+    plan: Plan
+    """With what the source settles, such as a column that names the farms and so is no input."""
     key: str
     """Tells this deal from any other."""
     holdings: Mapping[str, Sequence[object]]

@@ -38,7 +38,7 @@ def demo(data: Path | None, layout: Layout | None, out: Path | None) -> Iterator
         raise UserError(f"{out} is not empty, and the demo starts afresh each time. Choose another --out.")
     if data:
         refuse_writing_inside(data, out)
-    with tempfile.TemporaryDirectory(prefix="farmfed-demo-") as name:
+    with tempfile.TemporaryDirectory(prefix="farmfed-demo-", ignore_cleanup_errors=True) as name:
         scratch = Path(name)
         farms, unseen = _share_out(data, layout, scratch) if data else _draw(scratch)
         _federate(farms, scratch, out)

@@ -16,7 +16,7 @@ from ..field.evaluate import photo_test_set
 from .deal import Deal, Source
 from .partition import dirichlet_partition, partition_by
 from .spoilt import troubled
-from .troubles import idle_farms, make_idle
+from .troubles import Idle, idle_farms
 
 
 def deal_photos(source: Source, plan: Plan) -> Deal:
@@ -41,16 +41,19 @@ def deal_photos(source: Source, plan: Plan) -> Deal:
     def tasks(scratch: Path) -> dict[str, Task]:
         from ..client.photos import PhotoTask  # Importing PyTorch takes seconds, so mistakes are reported first.
 
+        class IdleTask(Idle, PhotoTask):
+            pass
+
         shares = source.chosen(troubled(clean, plan, scratch))
         lots = {farm: pictures[partition[farm]] for farm, share in shares.items() if share is clean.get(farm)}
-        made: dict[str, Task] = {
-            farm: PhotoTask(share, cache, lots.get(farm)) for farm, share in shares.items() if share
+        return {
+            farm: (IdleTask if farm in idle else PhotoTask)(share, cache, lots.get(farm))
+            for farm, share in shares.items()
+            if share
         }
-        for farm in idle & made.keys():
-            make_idle(made[farm])
-        return made
 
     return Deal(
+        plan=plan,
         key=key_of(source.chosen(clean).values()),
         holdings={
             farm: sorted(shown_within(source.data, p.path) for p in share)

@@ -61,7 +61,7 @@ def play(
     for path in filter(None, (source.data, source.test)):
         refuse_writing_inside(path, out or DEFAULT_RUNS)
     deal = deal_out(source, plan)
-    with open_run(out, load_plan(None, dict(plan) | {"farms": len(deal.holdings)}), deal.key) as (folder, state):
+    with open_run(out, load_plan(None, dict(deal.plan) | {"farms": len(deal.holdings)}), deal.key) as (folder, state):
         write_whole(folder.path / PARTITION_FILE, json.dumps(deal.holdings).encode())
         conduct(Run(roster(deal, folder), folder, state), deal.test)
         shutil.rmtree(folder.virtual_farms, ignore_errors=True)

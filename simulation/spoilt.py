@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
-from ..common.classes import class_key, distinct_classes
+from ..common.classes import class_key, distinct_classes, unknown_classes
 from ..common.errors import UserError
 from ..common.files import write_whole
 from ..common.photos.catalogue import Photo, examined
@@ -29,9 +29,7 @@ def troubled(shares: Shares, plan: Plan, folder: Path) -> Shares:
     classes = distinct_classes(photo.label for share in shares.values() for photo in share)
     for number, trouble in enumerate(plan.troubles):
         rng, farms = np.random.default_rng([plan.seed, number]), chosen_farms(trouble, sizes)
-        if unknown := [
-            name for name in (trouble.of, trouble.to) if name and class_key(name) not in map(class_key, classes)
-        ]:
+        if unknown := unknown_classes([name for name in (trouble.of, trouble.to) if name], classes):
             raise UserError(f"A trouble names the class '{unknown[0]}', and the photos have {', '.join(classes)}.")
         if trouble.kind == "rare-class":
             shares = _with_rare_class(shares, trouble, farms, rng)

@@ -15,23 +15,29 @@ from ..common.errors import UserError
 from ..common.link import name_of
 from ..common.plan import Plan
 from ..common.tables.cells import heading_key
-from ..common.tables.examples import Examples, examples_in
-from ..common.tables.table import Table, read_table
+from ..common.tables.examples import Examples, examples_in, read_for
+from ..common.tables.table import Table
 from ..field.tables import table_test_set
 from .deal import Deal, Source
 from .partition import dirichlet_partition, partition_by
-from .troubles import chosen_farms, idle_farms, make_idle
+from .troubles import Idle, chosen_farms, idle_farms
 
 QUARTILES = (25, 50, 75)
 
 
+class _IdleTask(Idle, TableTask):
+    pass
+
+
 def deal_table(source: Source, plan: Plan) -> Deal:
-    table = read_table(source.data, [plan.target or "", *plan.columns])
+    table = read_for(plan, source.data)
     for heading in (*plan.columns, *plan.exclude, *plan.categories):
         table.column(heading)
     # The column that names the farm is no input, unless the plan asks for it.
     is_unasked = source.by and heading_key(source.by) not in map(heading_key, [*plan.columns, *plan.categories])
-    examples = examples_in(table, plan.model_copy(update={"exclude": (*plan.exclude, *[source.by] * bool(is_unasked))}))
+    if is_unasked:
+        plan = plan.model_copy(update={"exclude": (*plan.exclude, source.by)})
+    examples = examples_in(table, plan)
     table, labels = examples.table, examples.labels
     say(*examples.notes, f"{source.data}: {counted(len(table), 'row')}.")
     if source.by:
@@ -46,10 +52,7 @@ def deal_table(source: Source, plan: Plan) -> Deal:
         kinds = labels if labels[0] else _kinds(examples)
         dealt = dirichlet_partition(kinds, np.arange(len(table)), plan.farms, source.alpha, plan.seed)
         partition = {farm: np.array(rows) for farm, rows in dealt.items()}
-    kept = {*map(heading_key, [*examples.inputs, plan.target or "", *plan.hold_out_by])}
-    table = replace(table, columns={key: column for key, column in table.columns.items() if key in kept}, notes=())
-    if is_unasked and heading_key(source.by or "") in kept:
-        say(f"{source.by} is held out by, and so also an input. To leave it out, put it in the plan's exclude.")
+    table = replace(table.only([*examples.inputs, plan.target or "", *plan.hold_out_by]), notes=())
     idle = idle_farms(plan, {farm: len(rows) for farm, rows in partition.items()})
 
     def tasks(scratch: Path) -> dict[str, Task]:
@@ -59,15 +62,14 @@ def deal_table(source: Source, plan: Plan) -> Deal:
             if source.pooled or source.alone
             else shares
         )
-        made: dict[str, Task] = {
-            farm: TableTask(partial(_share, spoilt, np.asarray(rows)), _teller(farm)) for farm, rows in chosen.items()
+        return {
+            farm: (_IdleTask if farm in idle else TableTask)(partial(_share, spoilt, np.asarray(rows)), _teller(farm))
+            for farm, rows in chosen.items()
         }
-        for farm in idle & made.keys():
-            make_idle(made[farm])
-        return made
 
     holdings = source.chosen({farm: table.rows[rows].tolist() for farm, rows in partition.items()})
     return Deal(
+        plan=plan,
         key=name_of(b"/".join(rows.tobytes() for rows in (examples.fingerprints, *map(np.array, holdings.values())))),
         holdings=holdings,
         tasks=tasks,

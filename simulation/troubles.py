@@ -1,14 +1,17 @@
 """Which virtual farms a plan's troubles fall on."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
-from ..client.task import Learner, Task
+import numpy as np
+
+from ..client.task import Learner, Split
+from ..common.arrays import Arrays
+from ..common.console import Report
 from ..common.errors import UserError
 from ..common.model.file import Model
 from ..common.plan import Plan
 from ..common.troubles import Trouble
-from ..strategies.local import Training
+from ..strategies.local import Correction, Training
 
 
 def chosen_farms(trouble: Trouble, sizes: dict[str, int]) -> list[str]:
@@ -22,18 +25,24 @@ def idle_farms(plan: Plan, sizes: dict[str, int]) -> set[str]:
     return {farm for one in plan.troubles if one.kind == "no-training" for farm in chosen_farms(one, sizes)}
 
 
-def make_idle(task: Task) -> None:
-    """The farm claims to train, and changes nothing."""
-    honest = task.learner
+@dataclass
+class _IdleLearner:
+    honest: Learner
 
-    def learner(model: Model, plan: Plan) -> Learner:
-        idle: Any = honest(model, plan)
-        train = idle.train
+    def take(self, arrays: Arrays) -> None:
+        self.honest.take(arrays)
 
-        def nothing(split: Any, *rest: Any) -> Training:  # noqa: ANN401
-            return train(replace(split, training=split.training[:0]), *rest)
+    def train(
+        self, split: Split, learning_rate: float, correction: Correction, rng: np.random.Generator, report: Report
+    ) -> Training:
+        return self.honest.train(replace(split, training=split.training[:0]), learning_rate, correction, rng, report)
 
-        idle.train = nothing
-        return idle
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        return self.honest.logits(rows)
 
-    task.learner = learner
+
+class Idle:
+    """Mixed into a task, it claims to train and changes nothing."""
+
+    def learner(self, model: Model, plan: Plan) -> Learner:
+        return _IdleLearner(super().learner(model, plan))  # pyright: ignore[reportAttributeAccessIssue]

@@ -1,5 +1,7 @@
 """How the farms train together, and how their updates are weighed and combined."""
 
+from ..common.added import added_strategies, registered
+from ..common.errors import UserError
 from ..common.plan import Plan
 from .adaclass import AdaClassStrategy
 from .fedavg import FedAvgStrategy, Weighing
@@ -7,6 +9,7 @@ from .fedbn import FedBNStrategy
 from .feddyn import FedDynStrategy
 from .fednova import FedNovaStrategy
 from .fedprox import FedProxStrategy
+from .local import Correction, Training
 from .scaffold import ScaffoldStrategy
 
 STRATEGIES: dict[str, type[FedAvgStrategy]] = {
@@ -20,8 +23,21 @@ STRATEGIES: dict[str, type[FedAvgStrategy]] = {
 }
 
 
+def add_strategy(name: str, strategy: type[FedAvgStrategy]) -> None:
+    """Lets plans in this process name it."""
+    if name.lower() in STRATEGIES:
+        raise UserError(f"{name} is one of farmfed's own strategies. Choose another name.")
+    registered[name.lower()] = lambda: strategy
+
+
 def strategy_of(plan: Plan) -> FedAvgStrategy:
-    return STRATEGIES[plan.strategy].for_plan(plan)
+    if plan.strategy in STRATEGIES:
+        return STRATEGIES[plan.strategy].for_plan(plan)
+    if not (load := added_strategies().get(plan.strategy)):
+        raise UserError(f"The plan's strategy {plan.strategy} is not installed here. Install the package that has it.")
+    if not issubclass(added := load(), FedAvgStrategy):
+        raise UserError(f"The strategy {plan.strategy} must be a subclass of farmfed's FedAvgStrategy.")
+    return added.for_plan(plan)
 
 
-__all__ = ["STRATEGIES", "AdaClassStrategy", "FedAvgStrategy", "Weighing", "strategy_of"]
+__all__ = ["AdaClassStrategy", "Correction", "FedAvgStrategy", "Training", "Weighing", "add_strategy"]

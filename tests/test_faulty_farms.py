@@ -29,7 +29,7 @@ FAULTS = [
     ("update", arrays_changed(lambda a: {name: x * np.nan for name, x in a.items()}), "not finite"),
     ("update", arrays_changed(lambda a: {name: x + 1e30 for name, x in a.items()}), "values beyond"),
     ("update", arrays_changed(lambda a: {name: x[:1] for name, x in a.items()}), "has the shape"),
-    ("update", arrays_changed(lambda a: {name: x.astype(np.float16) for name, x in a.items()}), "has the type"),
+    ("update", arrays_changed(lambda a: {name: x.astype(np.int32) for name, x in a.items()}), "has the type"),
     ("update", arrays_changed(lambda a: {"x": np.zeros(10**7)}), "exceed"),
     ("update", lambda reply: replace(reply, parameters=ndarrays_to_parameters([])), "one array of bytes"),
     ("train", with_f1('{"rust": 1.5}'), "less than or equal to 1"),

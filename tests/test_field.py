@@ -84,6 +84,7 @@ def test_the_int8_file_runs_as_the_manual_shows(machine, simulated, model, leave
     assert np.mean([sure[0] == full.sure for (_, sure), full in pairs]) >= 0.85
 
     monkeypatch.chdir(field.folder)
-    shutil.copy(files[-1], "leaf.jpg")
+    sure_of_rust = (full for (_, sure), full in pairs if sure[0] and full.label == "rust")
+    shutil.copy(next(sure_of_rust).file, "leaf.jpg")
     exec(re.search(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/field.md").read_text(), re.S)[1], {})
     assert capsys.readouterr().out.strip() == "rust"

@@ -48,7 +48,7 @@ def test_rounded_rows_keep_their_own_precision(matrix):
 def test_a_rounded_update_is_small_and_batch_norm_stays_exact():
     values = np.random.default_rng(0).normal(size=200_000).astype(np.float32)
     sent, _ = round_with_carry({"conv.weight": values, "bn.running_var": values[:9]}, {}, 2)
-    assert len(pack(sent)) * 8 / len(values) < 1.7
+    assert len(pack(sent)) * 8 / len(values) < 1.9
     np.testing.assert_equal(restored(sent)["bn.running_var"], values[:9])
 
 

@@ -7,10 +7,13 @@ from scipy.spatial.distance import jensenshannon
 from sklearn.linear_model import Ridge
 from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support, roc_auc_score
 
+from farmfed.client.sums import FeatureRows, product
 from farmfed.common.calibration import best_temperature, calibration_error, calibration_losses, log_softmax
+from farmfed.common.console import unreported
 from farmfed.common.crossfit import cross_fit
 from farmfed.common.metrics import confusion_counts, jensen_shannon, scores_from
 from farmfed.common.model import home, reading
+from farmfed.common.model.file import Card, Model
 from farmfed.common.plan import Plan
 from farmfed.common.roc import roc_counts, roc_curves
 from farmfed.field.export import to_int8
@@ -30,7 +33,7 @@ def ridge_problem(seed, rows, features, classes):
 
 
 def solved(z, y, start, penalty, steps=None):
-    def gram_times(directions):
+    def gram_times(directions, error):
         (steps if steps is not None else []).append(1)
         return (directions @ z.T @ z).astype(np.float32)
 
@@ -213,3 +216,20 @@ def test_paired_differences_are_scipys(seed, count):
 def test_one_seed_or_one_lucky_row_of_many_proves_nothing():
     assert paired([0.9], [0.1]).p == paired([0.9, 0.8], [0.8, 0.7]).p == 1
     assert beyond_chance([0.04, 0.001, 0.03]) == [False, True, False]
+
+
+@given(seeds, st.integers(0, 150), st.sampled_from([1, 2]), st.booleans())
+def test_a_farms_product_is_that_of_the_read_outs_terms(seed, rows, kinds, gradient):
+    rng = np.random.default_rng(seed)
+    features, directions, (mean, scale), (bias,) = (
+        rng.uniform(0.5, 2, shape).astype("f") for shape in ((rows + 5, 20), (3, 20 * kinds), (2, 20), (1, 3))
+    )
+    weights = {"readout.mean": mean, "readout.scale": scale, "head.bias": bias, "readout.bias": bias}
+    model, labels = (
+        Model(Card(architecture={"backbone": "x"}, classes=tuple("abc")), weights),
+        rng.integers(3, size=rows + 5),
+    )
+    found = product(FeatureRows([features], labels, "", unreported), rows, model, directions, gradient=gradient)
+    z = reading.terms(weights, features[:rows].astype(float), 20 * kinds)
+    expected = (z @ directions.T - gradient * (np.eye(3)[labels[:rows]] - bias)).T @ z
+    np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())

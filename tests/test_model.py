@@ -5,11 +5,12 @@ import timm
 import torch
 
 from farmfed.common.errors import UserError
-from farmfed.common.model import frozen
+from farmfed.common.model import frozen, graph
 from farmfed.common.model.fast import FastModel
 from farmfed.common.model.file import Model
 from farmfed.common.model.graph import fast_form
 from farmfed.common.model.hybrid import Hybrid, network_of
+from farmfed.common.model.pooling import texture
 from farmfed.common.model.pretrained import card_for, fresh_layers, hub_file, pretrained_backbone
 from farmfed.common.model.speed import quickened
 from farmfed.common.plan import Plan
@@ -34,7 +35,7 @@ def stirred(model):
 
 def test_the_size_is_the_published_one():
     assert sum(p.numel() for p in Hybrid(card()).parameters()) == pytest.approx(4_774_167, rel=0.01)
-    assert fresh_layers(card())["readout.mean"].shape == (10_208,)
+    assert fresh_layers(card())["readout.mean"].shape == (15_344,)
 
 
 def test_each_block_can_be_left_out():
@@ -83,6 +84,17 @@ def test_the_frozen_pass_and_the_fast_form_agree_with_pytorch(backbone):
         np.testing.assert_allclose(model.logits(features), network_of(model)(torch.tensor(PIXELS)), atol=0.01)
     fast = FastModel(fast_form(model).SerializeToString(), backbone)
     np.testing.assert_allclose([fast(one).probabilities for one in PIXELS], model.diagnosis(features)[0], atol=0.01)
+
+
+def test_the_heat_of_a_texture_adds_up_to_its_part_of_the_score():
+    one, slopes, kept = (
+        torch.arange(315.0).sin().reshape(1, 9, 5, 7),
+        torch.arange(20.0).cos()[None],
+        graph._Kept(texture),
+    )
+    added, count = kept.by_place(one, slopes)
+    torch.testing.assert_close(added.mean(), (kept(one).flatten(1) * slopes[:, -count:]).sum())
+    torch.testing.assert_close(texture(one)[0, 1, 2], (one[0, 1] * one[0, 6]).mean())
 
 
 def test_the_pass_that_cuda_takes_agrees_with_onnx_runtime(monkeypatch):

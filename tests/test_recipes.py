@@ -32,7 +32,9 @@ def test_quick_is_the_pooled_fit_however_the_photos_are_spread(leaves):
     terms, shares = np.hstack([z, np.abs(z) - 0.75]), y.mean(axis=0)
     pooled = Ridge(alpha=Plan().penalty, fit_intercept=False).fit(terms, y - shares).predict(terms) + shares
     assert summary["scored_on"] == "held-out"
-    assert summary["gain"]["alone"] == summary["gain"]["shared"] > runs[2][1]["gain"]["alone"]
+    # The solve that is scored stops early, which may move a photo that is all but a tie.
+    assert summary["gain"]["alone"] == pytest.approx(summary["gain"]["shared"], abs=1.1 / summary["scored_examples"])
+    assert summary["gain"]["shared"] > runs[2][1]["gain"]["alone"]
     for other, other_summary in runs:
         np.testing.assert_allclose(other.logits(features), pooled, atol=1e-3)
         assert other.card.calibration.temperature == pytest.approx(model.card.calibration.temperature, rel=1e-2)

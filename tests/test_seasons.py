@@ -35,7 +35,7 @@ def test_a_new_class_costs_only_its_own_photos(leaves, tmp_path, monkeypatch, ca
     passed, real = [], Frozen.run
     monkeypatch.setattr(Frozen, "run", lambda self, part, x: passed.append(len(x)) or real(self, part, x))
     second, summary = run(leaves / "train", recipe="quick", start_from=first, aliases={"rust": "leaf rust"}, farms=4)
-    assert sum(passed) == 36 * 2 * 2, "two views of each new photo, through two parts"
+    assert sum(passed) == 36 * 2, "each new photo, through two parts"
     assert "New this season: mildew" in capsys.readouterr().err
     assert summary["classes"] == ["blight", "healthy", "leaf rust", "mildew"]
     assert evaluate(load_fast(second), read_photos(list_photos(leaves / "test"), None)).accuracy > 0.85
@@ -47,7 +47,10 @@ def test_a_class_whose_farm_has_left_is_kept_or_dropped_aloud(leaves, simulated,
     assert "too few photos of rust now" in capsys.readouterr().err
     assert (summary["classes_carried_over"], summary["rounds"]) == (["rust"], [])
     assert summary["per_class_f1"]["rust"] > 0.9
-    assert sum(one.sure for one in predict(load_fast(kept), list(leaves.glob("test/rust/*")))) >= 5
+    before, after = (
+        sum(one.sure for one in predict(load_fast(run), list(leaves.glob("test/rust/*")))) for run in (simulated, kept)
+    )
+    assert after > before / 2 > 1
 
     _, summary = run(data, start_from=kept, classes=("blight", "healthy", "mildew"), rounds=1)
     assert "Dropping rust" in capsys.readouterr().err

@@ -221,3 +221,9 @@ def test_predictions_what_ifs_and_scores_from_the_shell(machine, tmp_path):
     assert answer("check", new)["columns"]["rain"]["range"] == [1000, 9000]
     user.start("farmfed", "predict", "run", saved(frame.drop(columns="rain"), new)).fails("has no column 'rain'")
     user.start("farmfed", "export", "run", "--out", "model.onnx").fails("is a model for tables")
+
+
+def test_the_column_that_names_the_farms_is_no_input_even_when_held_out_by(tmp_path):
+    frame = harvests().assign(field=np.arange(300) % 10)
+    model, _ = learnt(saved(frame, tmp_path / "records.csv"), by="field", hold_out_by=["field"])
+    assert [one.name for one in model.card.columns.inputs] == ["nitrogen", "rain", "site", "variety", "year"]

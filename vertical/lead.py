@@ -15,7 +15,7 @@ from ..common.plan import Plan
 from ..common.tables.examples import examples_in
 from ..common.tables.table import Table, read_table
 from ..common.tables.terms import outside, terms_of
-from ..field.tables import Prediction, predictions, schema_in, scores_of
+from ..field.tables import Prediction, predictions, scores_of
 from . import asks
 from .block import require_keys
 from .keys import Asker, keys_of
@@ -84,7 +84,7 @@ def _answers(
     keys = sorted(shared.intersection(row_keys))
     places = np.array(_places(row_keys, keys))
     joined = table.take(rows := np.flatnonzero(places >= 0))
-    for one in schema_in(part.card).inputs:
+    for one in part.card.columns.inputs:
         table.column(one.name)
     answers, strange = part.answers(terms_of(joined, part.inputs)) + part.bias, outside(joined, part.inputs)
     for link in links if keys else ():

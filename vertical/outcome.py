@@ -14,7 +14,6 @@ from ..common.files import write_whole
 from ..common.metrics import NumberScores, TestScores
 from ..common.report.run import write_report
 from ..common.tables.effects import effects_of
-from ..field.tables import schema_in
 from ..server.checkpoint import SUMMARY_FILE
 from ..server.summary import FORMAT_VERSION
 from .links import Link
@@ -33,7 +32,7 @@ class Outcome:
 
 
 def write_outcome(out: Path, part: LeadPart, outcome: Outcome, links: Sequence[Link]) -> dict[str, Any]:
-    schema, classes = schema_in(part.card), part.card.classes
+    schema, classes = part.card.columns, part.card.classes
     weights = {"head.weight": np.array(part.weights), "head.bias": np.array(part.bias)}
     summary = to_jsonable_python(
         {

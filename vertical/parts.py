@@ -7,10 +7,8 @@ import numpy as np
 
 from ..common.credentials import Secret, load_secret
 from ..common.errors import UserError
-from ..common.model.file import Card
+from ..common.model.file import PART_FILE, Card
 from ..common.tables.schema import Input
-
-PART_FILE = "part.json"
 
 
 class Part(Secret):

@@ -7,7 +7,7 @@ import numpy as np
 from ..common.classes import class_numbers, distinct_classes
 from ..common.errors import UserError
 from ..common.messages import FEWEST_EXAMPLES
-from ..common.model.file import Architecture, Card
+from ..common.model.file import Card
 from ..common.tables.examples import Examples
 from ..common.tables.schema import Input, Schema
 from . import asks
@@ -49,7 +49,7 @@ def trained(
     schema = Schema(
         target=target, inputs=block.inputs, penalty=together.penalty, margin=None if classes else NORMAL_MARGIN * error
     )
-    card = Card(architecture=Architecture(backbone="table", blocks=()), classes=classes, table=schema)
+    card = Card.of_table(schema, classes)
     part = LeadPart(
         model=name,
         keys=keys,

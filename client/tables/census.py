@@ -25,13 +25,13 @@ def powers(ask: messages.Powers, examples: Examples, kept: np.ndarray) -> Arrays
 
 
 def levels(ask: messages.Levels, examples: Examples, kept: np.ndarray) -> Arrays:
-    found, offered = {}, {heading_key(heading) for heading in examples.inputs}
+    found = {}
     for heading, prefixes in ask.prefixes.items():
         is_last, place_of = ask.known_bytes == messages.HASH_BYTES, {prefix: at for at, prefix in enumerate(prefixes)}
         total = found[f"of {heading}"] = np.zeros(
             (len(prefixes), LONGEST_LEVEL + 1) if is_last else (len(prefixes), 256, 2), np.int64
         )
-        if heading_key(heading) not in offered:
+        if not examples.offered.has(heading):
             continue
         names, places = levels_of(examples.table, heading)
         for name, rows in zip(names, np.bincount(places[kept], minlength=len(names)), strict=True):
@@ -68,6 +68,5 @@ def unit_notices(examples: Examples, inputs: list[Input], all_rows: int) -> list
 
 
 def _offered(examples: Examples, one: Input) -> np.ndarray:
-    """A withheld column counts as missing, whatever the server asks for."""
-    offered = map(heading_key, [*examples.inputs, examples.plan.target or ""])
-    return numbers_of(examples.table, one) if heading_key(one.name) in offered else np.full(len(examples.table), np.nan)
+    is_target = heading_key(one.name) == heading_key(examples.plan.target or "")
+    return numbers_of(examples.table if is_target else examples.offered, one)

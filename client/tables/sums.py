@@ -6,17 +6,16 @@ import numpy as np
 
 from ...common import messages
 from ...common.arrays import Arrays
-from ...common.calibration import log_softmax
 from ...common.errors import BadMessageError
 from ...common.gain import Gain
 from ...common.metrics import confusion_counts
 from ...common.model.file import Model
-from ...common.roc import roc_counts
+from ...common.review import review_counts
 from ...common.tables import accuracy, linear
 from ...common.tables.schema import FOLDS
 from ..task import Split
 from .census import unit_notices
-from .task import TableTask, schema_of
+from .task import TableTask
 
 
 class Rows:
@@ -50,7 +49,7 @@ def part_of_sum(
     attached: Arrays,
     compared: Callable[[Gain], None],
 ) -> Arrays:
-    rows, schema, outputs = Rows(task, model, split), schema_of(model.card), max(len(model.card.classes), 1)
+    rows, schema, outputs = Rows(task, model, split), model.card.columns, max(len(model.card.classes), 1)
     fits = attached.get("fits", np.empty(0))
     if isinstance(ask, messages.Gram):
         return {"grams": linear.folded(rows.grams())}
@@ -79,11 +78,10 @@ def part_of_sum(
     own = linear.cross_validated_logistic(
         curvature, (FOLDS + 1, outputs - 1, schema.width + 1), schema.penalty, rough=True
     )[1]
-    truth, answered = rows.labels[scored], shared.argmax(axis=1)
-    outcomes = Gain.counts(rows.held_out_answers(own)[scored].argmax(axis=1) == truth, answered == truth)
-    compared(Gain.from_counts(outcomes))
-    roc = roc_counts(np.exp(log_softmax(shared / model.card.calibration.temperature)), truth)
-    return ranges | {"confusion": confusion_counts(truth, answered, outputs), "roc": roc, "outcomes": outcomes}
+    truth, alone = rows.labels[scored], rows.held_out_answers(own)[scored].argmax(axis=1)
+    counts = review_counts(shared / model.card.calibration.temperature, alone, truth)
+    compared(Gain.from_counts(counts["outcomes"]))
+    return ranges | counts | {"confusion": confusion_counts(truth, shared.argmax(axis=1), outputs)}
 
 
 def _require_shape(fits: np.ndarray, shape: tuple[int, ...]) -> None:

@@ -1,7 +1,6 @@
 """Records as a farm's task."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +13,9 @@ from ...common.link import name_of
 from ...common.messages import MAX_EXAMPLES, Holdings
 from ...common.model.file import Card, Model
 from ...common.plan import Plan
-from ...common.tables.cells import heading_key
-from ...common.tables.examples import Examples, examples_in
-from ...common.tables.schema import FOLDS, Input, Schema
-from ...common.tables.table import Table, read_table
+from ...common.tables.examples import Examples, examples_in, read_for
+from ...common.tables.schema import FOLDS, Input
+from ...common.tables.table import Table
 from ...common.tables.terms import terms_of
 from ..consent import DeclinedError
 from ..task import Learner, Split
@@ -43,7 +41,7 @@ class TableTask:
     def from_file(cls, path: Path) -> "TableTask":
         # A table's products are too narrow to gain from threads, which only spin where farms share a machine.
         threadpool_limits(1, "blas")
-        return cls(lambda plan: read_table(path, [plan.target or "", *plan.columns]))
+        return cls(lambda plan: read_for(plan, path))
 
     def prepare(self, plan: Plan) -> None:
         if not plan.target:
@@ -70,7 +68,7 @@ class TableTask:
         if card.classes:
             labels, targets = np.array(card.numbers(self.labels)), None
         else:
-            labels, targets = np.zeros(len(self.labels), int), self.standardised(schema_of(card).target)
+            labels, targets = np.zeros(len(self.labels), int), self.standardised(card.columns.target)
         return Split.by_lot(labels, self.examples.folds / FOLDS, 0.5 / FOLDS, targets)
 
     def originals(self) -> np.ndarray:
@@ -80,12 +78,9 @@ class TableTask:
         return (self.examples.table.numbers(self.examples.plan.target or "") - target.mean) / target.scale
 
     def terms(self, card: Card) -> np.ndarray:
-        inputs = [one.model_copy(update={"seen": None}) for one in schema_of(card).inputs]
+        inputs = [one.model_copy(update={"seen": None}) for one in card.columns.inputs]
         if inputs != self._terms[0]:
-            # A withheld column counts as missing, whatever the server's model reads.
-            table, offered = self.examples.table, set(map(heading_key, self.examples.inputs))
-            columns = {key: column for key, column in table.columns.items() if key in offered}
-            self._terms = inputs, terms_of(replace(table, columns=columns), inputs)
+            self._terms = inputs, terms_of(self.examples.offered, inputs)
         return self._terms[1]
 
     def features(self, model: Model, plan: Plan, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -96,12 +91,6 @@ class TableTask:
         from .network import network_learner  # Importing PyTorch takes seconds.
 
         return network_learner(model, self.terms(model.card), plan)
-
-
-def schema_of(card: Card) -> Schema:
-    if card.table is None:
-        raise DeclinedError("The server's model is for photos, and its plan for tables.")
-    return card.table
 
 
 def unfit(error: UserError) -> DeclinedError:

@@ -58,7 +58,7 @@ class SpatialAttention(nn.Module):
             nn.init.zeros_(weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        summary = torch.stack([x.mean(3), x.amax(3)], 1)
+        summary = torch.stack([x.mean(3), _largest(x, 3)], 1)
         attention = torch.cat([convolution(summary) for convolution in self.convolutions], 1).sum(1)
         return x * _gate(attention)[..., None]
 
@@ -74,16 +74,14 @@ class CBAM(nn.Module):
         self.spatial = SpatialAttention(kernel=7, dilations=(1,))
 
     def forward(self, x: Tensor) -> Tensor:
-        summary = torch.stack([x.mean((1, 2)), x.amax((1, 2))])
+        summary = torch.stack([x.mean((1, 2)), _largest(x.flatten(1, 2), 1)])
         attention = self.excite(self.squeeze(summary).relu()).sum(0)
         return self.spatial(x * _gate(attention)[:, None, None])
 
 
-def spatial_mean(x: Tensor) -> Tensor:
-    if x.requires_grad:
-        # The gradient of a sum is a view. That of a mean is a copy of the whole map, in the wrong memory order.
-        return x.sum((2, 3)) / (x.shape[2] * x.shape[3])
-    return functional.adaptive_avg_pool2d(x, 1).flatten(1)
+def _largest(x: Tensor, axis: int) -> Tensor:
+    """The gradient of `amax` takes several passes over the map, and that of picking one value takes one."""
+    return x.max(axis).values if x.requires_grad else x.amax(axis)
 
 
 def _gate(attention: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import onnxruntime
 
 from ..errors import UserError, reason
 from ..files import cache_home, write_whole
+from ..parallel import WORKERS
 from .file import Card, card_from, load_photo_model, model_file, version_of
 
 
@@ -30,10 +32,11 @@ def input_name(card: Card) -> str:
     return "enhanced_pixels" if card.preprocessing.enhance else "pixels"
 
 
-def session_of(graph: Path | bytes) -> onnxruntime.InferenceSession:
+def session_of(graph: bytes, cores: int = 1) -> onnxruntime.InferenceSession:
+    """For many photos, one on each core is faster than all cores on each."""
     options = onnxruntime.SessionOptions()
-    # One photo on each core is faster than all cores on one photo, and gives the same bits however photos are grouped.
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = cores
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
@@ -41,9 +44,10 @@ def session_of(graph: Path | bytes) -> onnxruntime.InferenceSession:
 class FastModel:
     """May be called from many threads."""
 
-    def __init__(self, graph: bytes, name: object) -> None:
+    def __init__(self, graph: bytes, name: object, cores: int = 1) -> None:
+        self._graph, self._name = graph, name
         try:
-            self._session = session_of(graph)
+            self._session = session_of(graph, cores)
             about = dict(self._session.get_modelmeta().custom_metadata_map)
             self.source = json.loads(about.pop("source", "null"))
             self.card = card_from(about, name)
@@ -51,6 +55,11 @@ class FastModel:
             raise
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise UserError(f"{name} is damaged or is not a farmfed model: {reason(error)}. Copy it again.") from None
+
+    @cached_property
+    def on_all_cores(self) -> "FastModel":
+        """The same model, for photos that come one at a time."""
+        return FastModel(self._graph, self._name, WORKERS)
 
     def __call__(self, pixels: np.ndarray) -> Outputs:
         if self.card.preprocessing.enhance:

@@ -25,6 +25,8 @@ from .home import DIRECTIONS
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
+PART_FILE = "part.json"
+"""What a vertical run leaves in its place."""
 
 FLIPS = ((), (0, 1), (0,), (1,))
 """The axes that each view reverses."""
@@ -51,6 +53,8 @@ class Architecture(_Part):
     upper: tuple[str, ...] = ()
     """With no stages in either, the backbone cannot be cut and runs whole."""
     taps: tuple[str, ...] = ()
+    textures: tuple[str, ...] = ()
+    """The upper stages whose input is also read for its texture."""
     unused: tuple[str, ...] = ()
 
 
@@ -83,6 +87,18 @@ class Card(_Part):
         if len(self.classes) < 2 and (self.classes or not self.table):
             raise ValueError("a model needs two classes")
         return self
+
+    @classmethod
+    def of_table(cls, schema: Schema, classes: tuple[str, ...], aliases: Mapping[str, str] = {}) -> Self:
+        return cls(
+            architecture=Architecture(backbone="table", blocks=()), classes=classes, aliases=dict(aliases), table=schema
+        )
+
+    @property
+    def columns(self) -> Schema:
+        if self.table is None:
+            raise UserError("This model is for photos, and not for tables.")
+        return self.table
 
     def numbers(self, labels: Sequence[str]) -> list[int]:
         """Each label's place among the classes, or -1."""
@@ -174,6 +190,8 @@ def version_of(content: bytes) -> str:
 def model_file(path: Path) -> Path:
     """The file itself, or the one in that folder."""
     file = path / MODEL_FILE if path.is_dir() else path
+    if not file.is_file() and (path / PART_FILE).is_file():
+        raise UserError(f"{path} is one party's part of a model. Use `farmfed vertical predict`, with the partners.")
     if not file.is_file():
         raise UserError(f"There is no model at {file}. Give a finished run's folder, or a {MODEL_FILE} file.")
     return file

@@ -12,11 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from .anatomy import trunk_names
-from .blocks import spatial_mean
 from .device import best_device
 from .fast import session_of
 from .file import Model
 from .hybrid import Hybrid, network_of
+from .pooling import spatial_mean
+from .speed import with_quick_means
 
 Pass = Callable[[np.ndarray], list[np.ndarray]]
 
@@ -30,7 +31,7 @@ _recent: dict[str, Pass] = {}
 class _Part(nn.Module):
     def __init__(self, network: Hybrid, part: Literal["trunk", "upper"]) -> None:
         super().__init__()
-        self.network = network
+        self.network = with_quick_means(network)
         self.part = part
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:

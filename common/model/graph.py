@@ -12,19 +12,41 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from . import reading
-from .blocks import spatial_mean
 from .fast import OUTPUTS, input_name
 from .file import CLASSIFIERS, FLIPS, Model
 from .frozen import tracing
-from .hybrid import network_of
+from .hybrid import Pool, network_of
+from .pooling import paired, spatial_mean, texture
+from .speed import with_quick_means
 
 OPSET = 18
+
+
+class _Kept:
+    """Pools maps, and keeps them for the heat map."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.maps: list[Tensor] = []
+
+    def __call__(self, one: Tensor) -> Tensor:
+        self.maps.append(one)
+        return self.pool(one)
+
+    def by_place(self, one: Tensor, slopes: Tensor) -> tuple[Tensor, int]:
+        """What each place adds to a score through the last of these slopes, and how many of them that took."""
+        if self.pool is spatial_mean:
+            count = int(one.shape[1])
+            return slopes[:, -count:] @ one.flatten(2), count
+        first, second = paired(one)
+        side = int(first.shape[1])
+        return (first * (slopes[:, -(side**2) :].reshape(side, side) @ second)).sum(1), side**2
 
 
 class _Diagnosing(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.network = network_of(model)
+        self.network = with_quick_means(network_of(model))
         self.card = model.card
         self.names = [name for name in model.weights if name.startswith(CLASSIFIERS)]
         for name in self.names:
@@ -36,17 +58,13 @@ class _Diagnosing(nn.Module):
         flips = [[axis + 1 for axis in axes] for axes in FLIPS[: self.card.preprocessing.views]]
         views = torch.cat([pixels.flip(axes) if axes else pixels for axes in flips])
 
-        maps: list[Tensor] = []
-
-        def kept_and_pooled(one: Tensor) -> Tensor:
-            maps.append(one)
-            return spatial_mean(one)
-
+        means, textures = _Kept(spatial_mean), _Kept(texture)
         trunk_map, lower = network.tapped(network.trunk, views)
-        last_map, upper = network.tapped(network.upper_map, trunk_map, kept_and_pooled)
-        features = torch.cat([lower, upper, kept_and_pooled(last_map.permute(0, 3, 1, 2))], 1).mean(0, keepdim=True)
+        last_map, upper = network.tapped(network.upper_map, trunk_map, means, textures)
+        last = _Kept(spatial_mean)
+        features = torch.cat([lower, upper, last(last_map.permute(0, 3, 1, 2)).flatten(1)], 1).mean(0, keepdim=True)
         answer = reading.diagnosis(weights, features, calibration.temperature, calibration.sure_above, torch)
-        heat = _heat(maps, _slopes(weights, features, answer[0].argmax(1)))
+        heat = _heat([means, textures, last], _slopes(weights, features, answer[0].argmax(1)))
         upright = [heat[view : view + 1].flip(axes) if axes else heat[:1] for view, axes in enumerate(flips)]
         return [*answer, torch.cat(upright).mean(0, keepdim=True)]
 
@@ -60,15 +78,15 @@ def _slopes(weights: reading.Weights, features: Tensor, winner: Tensor) -> Tenso
     return (plain + sum(weight * z.sign() for weight in of_magnitudes)) / weights["readout.scale"]
 
 
-def _heat(maps: list[Tensor], slopes: Tensor) -> Tensor:
+def _heat(pools: list[_Kept], slopes: Tensor) -> Tensor:
     """Each feature is a mean over places, so a score is the mean of what each place adds to it."""
-    end, heat, size = int(slopes.shape[1]), [], [int(side) for side in maps[0].shape[2:]]
-    for one in reversed(maps):
+    maps = [(pool, one) for pool in pools for one in pool.maps]
+    end, heat, size = int(slopes.shape[1]), [], [int(side) for side in maps[0][1].shape[2:]]
+    for pool, one in reversed(maps):
         if end > 0:
-            start = end - int(one.shape[1])
-            added = (slopes[:, start:end] @ one.flatten(2)).reshape(-1, 1, *map(int, one.shape[2:]))
-            heat.append(functional.interpolate(added, size, mode="bilinear"))
-            end = start
+            added, count = pool.by_place(one, slopes[:, :end])
+            heat.append(functional.interpolate(added.reshape(-1, 1, *map(int, one.shape[2:])), size, mode="bilinear"))
+            end -= count
     total = torch.cat(heat, 1).sum(1)
     return total - total.mean((1, 2), keepdim=True)
 

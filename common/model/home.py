@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Arrays
 from ..console import counted
 from ..masks.grid import Term, Terms
+from ..tables.linear import folded, unfolded
 from .reading import FOLDS, SKETCH, distances, logits
 
 DIRECTIONS = 256
@@ -38,18 +39,17 @@ def spread(sketches: Iterable[np.ndarray]) -> Arrays:
         exact = batch.astype(np.float64)
         rows, total = rows + len(batch), total + exact.sum(axis=0)
         products += exact.T @ exact
-    upper = products[np.triu_indices(SKETCH)].astype(np.float32)
+    upper = folded(products).astype(np.float32)
     return {"rows": np.array(rows, np.int64), "sketch_sum": total, "sketch_products": upper}
 
 
 def shape_of_home(total: Arrays) -> Arrays:
     """The centre, and the directions of least variance."""
     rows = max(float(total["rows"]), 1)
-    centre, products = total["sketch_sum"] / rows, np.zeros((SKETCH, SKETCH))
-    products[np.triu_indices(SKETCH)] = total["sketch_products"]
+    centre, products = total["sketch_sum"] / rows, unfolded(total["sketch_products"])
     # With few photos, many directions tie at no variance. Left to rounding, the choice would differ from run to run.
     tie_break = np.diag(2e-4 * np.random.default_rng(0).random(SKETCH))
-    _, vectors = np.linalg.eigh(products / rows - np.outer(centre, centre) + tie_break, UPLO="U")
+    _, vectors = np.linalg.eigh(products / rows - np.outer(centre, centre) + tie_break)
     directions = np.ascontiguousarray(vectors[:, :DIRECTIONS].T, np.float32)
     return {"readout.home_centre": centre[None].astype(np.float32), "readout.home_directions": directions[None]}
 

@@ -11,10 +11,13 @@ from torch.nn import functional
 
 from ..arrays import Arrays, require_shapes
 from ..errors import BadMessageError, UserError
-from .blocks import CBAM, MobileViT, SpatialAttention, spatial_mean
+from .blocks import CBAM, MobileViT, SpatialAttention
 from .file import CONTROL, SHARPNESS, Card, Model
+from .pooling import spatial_mean, texture
 
 DROPOUT = 0.2
+
+Pool = Callable[[Tensor], Tensor]
 
 
 class ReadOut(nn.Module):
@@ -77,7 +80,8 @@ class Hybrid(nn.Module):
         """Pixels are RGB bytes. They and the map have their channels last."""
         recipe = self.card.preprocessing
         mean, std = (255 * torch.tensor(colour, device=pixels.device) for colour in (recipe.mean, recipe.std))
-        x = ((pixels.float() - mean) / std).permute(0, 3, 1, 2)
+        # ONNX Runtime is ten times slower at this with the channels last.
+        x = (pixels.permute(0, 3, 1, 2).float() - mean[:, None, None]) / std[:, None, None]
         return self._through(self.anatomy.trunk, x).permute(0, 2, 3, 1)
 
     def upper(self, trunk_map: Tensor) -> Tensor:
@@ -88,16 +92,19 @@ class Hybrid(nn.Module):
         x = self._through(self.anatomy.upper, x) if self.anatomy.upper else self.backbone.forward_features(x)  # pyright: ignore[reportCallIssue]
         return self.esa(self.cbam(self.mobilevit(x).permute(0, 2, 3, 1)))
 
-    def tapped(
-        self, part: Callable[[Tensor], Tensor], x: Tensor, pool: Callable[[Tensor], Tensor] = spatial_mean
-    ) -> tuple[Tensor, Tensor]:
-        """The output of `trunk` or `upper`, and the read-out's features from it: each block's mean over space."""
-        means: list[Tensor] = []
-        modules = map(self.backbone.get_submodule, self.anatomy.taps)
-        hooks = [one.register_forward_hook(lambda _module, _input, out: means.append(pool(out))) for one in modules]
+    def tapped(self, part: Pool, x: Tensor, mean: Pool = spatial_mean, pairs: Pool = texture) -> tuple[Tensor, Tensor]:
+        """The output of `trunk` or `upper`, and the read-out's features from it: the means, and then the textures."""
+        means, textures, named = [], [], self.backbone.get_submodule
+        hooks = [
+            named(name).register_forward_hook(lambda _module, _inputs, out: means.append(mean(out).flatten(1)))
+            for name in self.anatomy.taps
+        ] + [
+            named(name).register_forward_pre_hook(lambda _module, inputs: textures.append(pairs(*inputs).flatten(1)))
+            for name in self.anatomy.textures
+        ]
         try:
             output = part(x)
-            return output, torch.cat(means, 1) if means else output.flatten(1)[:, :0].float()
+            return output, torch.cat(means + textures, 1) if means else output.flatten(1)[:, :0].float()
         finally:
             for hook in hooks:
                 hook.remove()

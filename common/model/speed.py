@@ -1,29 +1,37 @@
-"""Changes that make training faster and leave its mathematics alone."""
+"""Changes that make a network faster on a CPU and leave its mathematics alone."""
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from timm.models._efficientnet_blocks import SqueezeExcite
 from torch import Tensor, nn
 
-from .blocks import spatial_mean
 from .device import best_device
+from .pooling import spatial_mean
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def with_quick_means(network: Network) -> Network:
+    """In ONNX Runtime, the read-out's tap then shares each mean, and the map keeps its memory order."""
+    for module in network.modules():
+        if isinstance(module, SqueezeExcite):
+            module.forward = partial(_squeeze_excite, module)
+    return network
 
 
 def quickened(network: nn.Module) -> nn.Module:
+    """For training."""
     if best_device().type == "cpu":
-        for module in network.modules():
-            if isinstance(module, SqueezeExcite):
-                module.forward = partial(_squeeze_excite, module)
-            elif type(module) is nn.Conv2d and module.groups > 1 and module.stride != (1, 1):
+        for module in with_quick_means(network).modules():
+            if type(module) is nn.Conv2d and module.groups > 1 and module.stride != (1, 1):
                 module.forward = partial(_in_float32, module)
     return network.to(memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
 
 
 def _squeeze_excite(block: Any, x: Tensor) -> Tensor:  # noqa: ANN401
-    """timm's block, with the mean whose gradient is cheap."""
-    return x * block.gate(block.conv_expand(block.act1(block.conv_reduce(spatial_mean(x)[:, :, None, None]))))
+    return x * block.gate(block.conv_expand(block.act1(block.conv_reduce(spatial_mean(x)))))
 
 
 def _in_float32(convolution: nn.Conv2d, input: Tensor) -> Tensor:

@@ -14,7 +14,8 @@ from ..errors import UserError
 from .file import Architecture
 
 SIDE = 256
-TRUNK_STRIDE, FIRST_TAP_STRIDE = 8, 4
+TRUNK_STRIDE, FIRST_TAP_STRIDE, LAST_TEXTURE_STRIDE = 8, 4, 16
+MOST_TEXTURES = 3
 
 
 class _Call(NamedTuple):
@@ -43,12 +44,15 @@ def surveyed(backbone: str) -> Architecture:
     if not _is_chain(pixels, stages, last_map):
         stages = []
     cut = sum(SIDE // stage.output.shape[2] <= TRUNK_STRIDE for stage in stages[:-1])
+    blocks = [stage for stage in stages[cut:] if list(stage.module.children())]
+    textures = [stage.name for stage in blocks if SIDE // stage.arguments[0].shape[2] <= LAST_TEXTURE_STRIDE]
     called = {call.name.partition(".")[0] for call in calls}
     return Architecture(
         backbone=backbone,
         trunk=tuple(stage.name for stage in stages[:cut]),
         upper=tuple(stage.name for stage in stages[cut:]),
         taps=tuple(dict.fromkeys(_taps(calls))),
+        textures=tuple(textures[:MOST_TEXTURES]),
         unused=tuple(name for name, child in network.named_children() if name not in called and child.state_dict()),
     )
 

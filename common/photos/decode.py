@@ -52,8 +52,7 @@ def upright(file: Path | IO[bytes], least_side: int) -> Image.Image:
     try:
         with Image.open(file, formats=FORMATS) as image:
             image.draft(None, (least_side, least_side))
-            ImageOps.exif_transpose(image, in_place=True)
-            return _rgb(image)
+            return upright_rgb(image)
     except UnidentifiedImageError:
         raise UnreadablePhotoError("it is not a photo, or it is damaged") from None
     except Image.DecompressionBombError:
@@ -62,10 +61,11 @@ def upright(file: Path | IO[bytes], least_side: int) -> Image.Image:
         raise UnreadablePhotoError(getattr(error, "strerror", None) or f"it is damaged ({error})") from None
 
 
-def _rgb(image: Image.Image) -> Image.Image:
+def upright_rgb(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):
         # Pillow's own conversion clips 16-bit grey to white.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")

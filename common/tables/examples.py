@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ..plan import Plan
 from .cells import heading_key
 from .personal import may_leave, why_withheld
 from .schema import FOLDS, InputKind
-from .table import Table
+from .table import Table, read_table
 from .terms import levels_of
 
 
@@ -30,6 +31,11 @@ class Examples:
     labels: Sequence[str]
     """Empty text where the target cannot be a class."""
     notes: list[str]
+
+    @cached_property
+    def offered(self) -> Table:
+        """The inputs alone. So a withheld column counts as missing, whatever the server asks for."""
+        return self.table.only(self.inputs)
 
     @cached_property
     def fingerprints(self) -> np.ndarray:
@@ -59,6 +65,10 @@ class Examples:
 
 def hashed(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8])
+
+
+def read_for(plan: Plan, path: Path) -> Table:
+    return read_table(path, [plan.target or "", *plan.columns])
 
 
 def examples_in(table: Table, plan: Plan) -> Examples:

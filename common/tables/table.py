@@ -3,7 +3,7 @@
 import difflib
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -70,6 +70,10 @@ class Table:
         return (
             f"In row {flaw.row} of {self.path}, '{flaw.cell[:40]}' under {column.heading} {flaw.what}." if flaw else ""
         )
+
+    def only(self, headings: Iterable[str]) -> "Table":
+        kept = set(map(heading_key, headings))
+        return replace(self, columns={key: column for key, column in self.columns.items() if key in kept})
 
     def take(self, rows: np.ndarray) -> "Table":
         if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):

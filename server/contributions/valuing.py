@@ -46,6 +46,7 @@ def valued(farms: Sequence[str], classes: Sequence[str], fits: StandIn, evidence
             pairs = int(SAMPLED_FITS * min(1, (WIDTH / len(total)) ** 2) / len(farms) / 2)
             values = sampled_values(evidence.taught, worth, pairs, np.random.default_rng(seed), report)
     misfits, found = _misfits(fits, evidence), {}
+    usual_value = np.median(values.parts.sum(axis=1))
     for place, farm in enumerate(farms):
         others, judge, examples = total - evidence.taught[place], evidence.judge_of(place), evidence.own[place, 0, 0]
         # Accuracy moves by whole examples, so the smoother measure says whether the others do better alone.
@@ -53,7 +54,7 @@ def valued(farms: Sequence[str], classes: Sequence[str], fits: StandIn, evidence
         by_chance = 1 + 3 * np.sqrt(2 / max(examples, 1))  # Three standard errors of a mean square.
         is_suspect = len(farms) > 2 and misfits[place] >= max(SUSPECT_MISFIT, by_chance)
         # The only farm with some class fits the others badly too, and they cannot judge it. But its value is high.
-        is_suspect &= values.parts[place].sum() < np.median(values.parts.sum(axis=1))
+        is_suspect &= values.parts[place].sum() < usual_value
         found[farm] = Contribution(
             value=values.parts[place].sum(),
             error=values.error[place],

@@ -9,7 +9,7 @@ from ...common.console import counted, say
 from ...common.errors import UserError
 from ...common.masks.grid import Term
 from ...common.messages import FEWEST_EXAMPLES, Powers
-from ...common.model.file import Architecture, Card
+from ...common.model.file import Card
 from ...common.model.lineage import make_patch
 from ...common.tables.cells import heading_key
 from ...common.tables.linear import as_head
@@ -30,12 +30,7 @@ def census(run: Run) -> None:
         raise UserError(
             f"These columns make {schema.width:,} terms, which is too many. Choose fewer in the plan's columns."
         )
-    card = Card(
-        architecture=Architecture(backbone="table", blocks=()),
-        classes=state.classes,
-        aliases=plan.aliases,
-        table=schema,
-    )
+    card = Card.of_table(schema, state.classes, plan.aliases)
     blank = as_head(np.zeros((max(len(state.classes), 1), schema.width + 1)))
     state.model = state.first_model = run.folder.lineage.add(make_patch(None, card, replace=blank))
     what = f"{plan.target} ({', '.join(state.classes)})" if state.classes else plan.target
@@ -107,8 +102,9 @@ def _scaled(run: Run, farms: list[str], inputs: list[Input]) -> dict[str, Input]
         one.model_copy(update={"mean": mean, "scale": max(size, 1e-9)})
         for one, _, mean, size in summed(inputs, squares=False)
     ]
-    found = summed(rough, squares=True)
-    counted_rows, scaled = max(present for _, present, *_ in found) if not run.state.classes else rows, {}
+    found, scaled = summed(rough, squares=True), {}
+    # A retake leaves rows out. Every row has the target, so where that is a number it counts those that are left.
+    counted_rows = rows if run.state.classes else found[-1][1]
     for one, present, mean, square in found:
         if present >= FEWEST_EXAMPLES and (variance := square - mean**2) > 1e-11:
             # A missing cell stands for the mean, and so narrows the spread.

@@ -4,11 +4,10 @@ import numpy as np
 
 from ...common.arrays import Arrays
 from ...common.console import say
-from ...common.gain import Gain
 from ...common.masks.grid import Term
 from ...common.messages import Curvature, Gram, Tally
 from ...common.metrics import scores_from
-from ...common.roc import ROC_BINS, roc_curves
+from ...common.review import review_terms, reviewed
 from ...common.tables import accuracy, linear
 from ...common.tables.effects import effects_of
 from ...common.tables.schema import FOLDS, Schema
@@ -49,14 +48,17 @@ def score_network(run: Run) -> None:
 
 
 def _ridge(run: Run, farms: list[str]) -> tuple[float, np.ndarray]:
-    size, bound = _schema(run).width + 2, 4 * run.examples(farms)
+    size, bound = run.model().card.columns.width + 2, 4 * run.examples(farms)
     asks = dict.fromkeys(farms, Gram(plan=run.plan, model=run.state.model))
     total = run.federation.sum(asks, {"grams": Term((FOLDS, size * (size + 1) // 2), bound, 1e-12)}).value
     return linear.cross_validated_ridge(linear.unfolded(total["grams"]), run.plan.penalty)
 
 
 def _logistic(run: Run, farms: list[str]) -> tuple[float, np.ndarray]:
-    shape, bound = (FOLDS + 1, len(run.state.classes) - 1, _schema(run).width + 1), 100 * run.examples(farms)
+    shape, bound = (
+        (FOLDS + 1, len(run.state.classes) - 1, run.model().card.columns.width + 1),
+        100 * run.examples(farms),
+    )
     size = shape[1] * shape[2]
     shapes = {"losses": (FOLDS + 1, 2), "gradients": shape, "hessians": (FOLDS + 1, size * (size + 1) // 2)}
     asks = dict.fromkeys(farms, Curvature(plan=run.plan, model=run.state.model))
@@ -71,18 +73,17 @@ def _logistic(run: Run, farms: list[str]) -> tuple[float, np.ndarray]:
 
 def _scored(run: Run, version: str, farms: list[str], fits: np.ndarray | None) -> str:
     """The model with its margin and its columns' ranges. With `fits` every fold is scored, and else the first."""
-    state, schema, rows, classes = run.state, _schema(run), run.examples(farms), len(run.state.classes)
+    state, schema, rows, classes = run.state, run.model().card.columns, run.examples(farms), len(run.state.classes)
     if classes:
-        shapes = {"confusion": (classes, classes), "roc": (classes, 2, ROC_BINS), "outcomes": (2, 2)}
-        terms = {name: Term.of_counts(shape, rows) for name, shape in shapes.items()}
+        terms = review_terms(classes, rows) | {"confusion": Term.of_counts((classes, classes), rows)}
     else:
         terms = {**accuracy.error_terms(rows), "rivalry": Term((4,), 1e4 * rows, 1e-9)}
     terms["ranges"] = Term.of_counts((len(schema.inputs), len(accuracy.RANGE) - 1), rows)
     asks = dict.fromkeys(farms, Tally(plan=run.plan, model=version, rows=rows))
     total, margin = run.federation.sum(asks, terms, None if fits is None else {"fits": fits}).value, None
     if classes:
-        state.scores, state.gain = scores_from(total["confusion"], state.classes), Gain.from_counts(total["outcomes"])
-        state.scores.roc = roc_curves(total["roc"], state.classes)
+        state.scores = scores_from(total["confusion"], state.classes)
+        state.scores.roc, state.gain = reviewed(total, state.classes)
     else:
         state.scores, margin = accuracy.number_scores(total, schema.target), accuracy.margin_of(total, schema.target)
         state.gain = accuracy.gain_from(total["rivalry"], schema.target)
@@ -93,16 +94,10 @@ def _scored(run: Run, version: str, farms: list[str], fits: np.ndarray | None) -
     )
     scored = _revised(run, version, {}, inputs=inputs, margin=margin)
     effects = effects_of(run.model(scored).weights, schema.starts(), schema.target.scale, state.classes)
-    state.table = _schema(run, scored).model_dump(mode="json") | {"effects": effects}
+    state.table = run.model(scored).card.columns.model_dump(mode="json") | {"effects": effects}
     return scored
 
 
 def _revised(run: Run, version: str, weights: Arrays, **changes: object) -> str:
-    table = Schema.model_validate(dict(_schema(run, version)) | changes)
+    table = Schema.model_validate(dict(run.model(version).card.columns) | changes)
     return run.patched(version, weights, card=run.model(version).card.model_copy(update={"table": table}))
-
-
-def _schema(run: Run, version: str | None = None) -> Schema:
-    schema = run.model(version).card.table
-    assert schema
-    return schema

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationErr
 
 from ...common.classes import Layout
 from ...common.errors import UserError, reason
-from ...common.plan import Plan
-from ...common.plan_file import load_plan, read_toml, with_paths
+from ...common.plan import VIRTUAL_FARMS, Plan
+from ...common.plan_file import keys_in, load_plan, read_toml, with_paths
 
 Reference = Literal["alone", "pooled"]
 
@@ -73,8 +73,8 @@ def load_study(file: Path, chosen: Mapping[str, object], plan_file: Path | None,
         raise UserError("A farm alone can be compared with the others only on a common test set. Give --test.")
     if not 0 < prod(map(len, read.grid.values())) * len(read.rows or [{}]) * len(read.seeds) <= MOST_RUNS:
         raise UserError(f"A study has 1 to {MOST_RUNS:,} runs. Check the lists in the grid of {file}.")
-    overrides = (with_paths(read_toml(plan_file), plan_file.parent) if plan_file else {}) | dict(options)
-    rows = _rows(read, {"farms": 10} | with_paths(read.plan, file.parent) | overrides, file.parent)
+    overrides = keys_in(plan_file) | dict(options)
+    rows = _rows(read, {"farms": VIRTUAL_FARMS} | with_paths(read.plan, file.parent) | overrides, file.parent)
     if len({(row.group, row.name) for row in rows}) < len(rows):
         raise UserError(f"Two rows of {file} have the same name.")
     seeds = list(dict.fromkeys(read.seeds))

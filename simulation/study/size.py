@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...common.arrays import is_statistic
 from ...common.model.fast import load_fast
 from ...common.model.file import MODEL_FILE, load_model
 
@@ -20,8 +21,8 @@ def size_and_latency(run: Path) -> dict[str, float]:
         fast(pixels)
         ends.append(time.perf_counter())
     milliseconds = 1000 * np.diff(ends)[WARM_UP:]
-    unlearnt = (".running_", "readout.mean", "readout.scale", "readout.home_", *["head."] * model.has_readout)
-    learnt = (array for name, array in model.weights.items() if not (name.startswith(unlearnt) or unlearnt[0] in name))
+    unlearnt = ("readout.mean", "readout.scale", "readout.home_", *["head."] * model.has_readout)
+    learnt = (array for name, array in model.weights.items() if not (name.startswith(unlearnt) or is_statistic(name)))
     return {
         "parameters": sum(array.size for array in learnt),
         "model_bytes": (run / MODEL_FILE).stat().st_size,
