@@ -23,4 +23,4 @@ lint: $(READY)
 	$(BIN)/pyright
 
 bench: $(READY)
-	$(BIN)/python benchmarks/recipes.py
+	$(BIN)/python benchmarks/goals.py $(OPTIONS)

@@ -33,19 +33,23 @@ class Command(subprocess.Popen[bytes]):
         with log.open("wb") as err, log.with_suffix(".out").open("wb") as out:
             super().__init__(list(map(str, words)), cwd=log.parent, env=env, stdout=out, stderr=err)
 
-    def finish(self) -> str:
+    @property
+    def output(self) -> str:
+        return self.log.with_suffix(".out").read_text().strip()
+
+    def finish(self, status: int = 0) -> str:
         """Its standard output."""
-        _, status, usage = os.wait4(self.pid, 0)
-        self.returncode = os.waitstatus_to_exitcode(status)
+        _, ending, usage = os.wait4(self.pid, 0)
+        self.returncode = os.waitstatus_to_exitcode(ending)
         self.seconds = time.perf_counter() - self.started
         self.peak_gigabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-        if self.returncode:
+        if self.returncode != status:
             sys.exit(f"{self.args} failed:\n{self.log.read_text()[-3000:]}")
-        return self.log.with_suffix(".out").read_text().strip()
+        return self.output
 
     def await_line(self, text: str, seconds: float = 1800) -> None:
         deadline = time.monotonic() + seconds
-        while not any(text in log.read_text() for log in (self.log, self.log.with_suffix(".out"))):
+        while text not in self.log.read_text() + self.output:
             if time.monotonic() > deadline or self.poll() is not None:
                 sys.exit(f"{self.args} never said {text!r}:\n{self.log.read_text()[-3000:]}")
             time.sleep(0.02)
@@ -64,6 +68,23 @@ class Bench:
         command = Command(words, self.folder / home, self.folder / f"{self._count}.log")
         self._running.callback(command.kill)
         return command
+
+    def timed(self, *words: object, status: int = 0) -> Command:
+        (command := self.start(*words)).finish(status)
+        return command
+
+    def deploy(self, farms: dict[str, Path], *plan: object, own: Sequence[object] = ()) -> list[Command]:
+        """A real server, which saves in `run`, and then a real farm for each folder, each to its end."""
+        address = free_address()
+        commands = [
+            self.start("farm-server", "--listen", address, "--out", "run", "--farms", len(farms), *plan, home="real")
+        ]
+        for name, data in farms.items():
+            options = ["--data", data, "--name", name, "--out", f"model-{name}", *own]
+            commands.append(self.start("farm-client", "--server", address, *options, home="real"))
+        for command in commands:
+            command.finish()
+        return commands
 
     def simulate(self, crop: Path, *options: object, home: str = "home") -> tuple[Command, Path]:
         data = ["--data", crop / "train", "--test", crop / "test"]

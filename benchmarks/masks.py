@@ -3,7 +3,7 @@
 Further options, such as `--recipe quick`, go to the plan.
 """
 
-from harness import bench, free_address, parser, show, summary
+from harness import bench, parser, show, summary
 
 from farmfed.common.photos.catalogue import examine, list_photos
 from farmfed.common.photos.copies import picture_lots
@@ -22,14 +22,9 @@ def main() -> None:
     seconds = []
     for privacy in ("trusted-server", "masked"):
         with bench() as here:
-            address, plan = free_address(), ["--farms", arguments.farms, "--privacy", privacy, *plan_options]
-            commands = [here.start("farm-server", "--listen", address, "--out", "run", *plan)]
-            for farm, rows in partition.items():
-                data = here.manifest(farm, [(photos[row].path, photos[row].label) for row in rows])
-                own = ["--data", data, "--name", farm, "--out", f"model-{farm}", "--trust-server"]
-                commands.append(here.start("farm-client", "--server", address, *own))
-            for command in commands:
-                command.finish()
+            listed = {farm: [(photos[row].path, photos[row].label) for row in rows] for farm, rows in partition.items()}
+            farms = {farm: here.manifest(farm, rows) for farm, rows in listed.items()}
+            commands = here.deploy(farms, "--privacy", privacy, *plan_options, own=["--trust-server"])
             seconds.append(commands[0].seconds)
             show(
                 privacy=privacy,

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from harness import bench, free_address, parser, show
+from harness import bench, parser, show
 from PIL import Image
 
 
@@ -24,12 +24,8 @@ def main() -> None:
     for count in arguments.photos:
         with bench() as here:
             fill(here.folder / "photos", arguments.data / "tomato" / "train", count)
-            address = free_address()
-            server = here.start("farm-server", "--listen", address, "--farms", 1, *plan_options)
-            farm = here.start("farm-client", "--data", "photos", "--server", address)
-            farm.finish()
-            server.finish()
-            cache = sum(path.stat().st_size for path in (here.folder / "home" / "cache").rglob("*"))
+            farm = here.deploy({"farm": here.folder / "photos"}, *plan_options)[1]
+            cache = sum(path.stat().st_size for path in (here.folder / "real" / "cache").rglob("*"))
             show(photos=count, farm_gigabytes=farm.peak_gigabytes, cache_gigabytes=cache / 1e9, seconds=farm.seconds)
 
 

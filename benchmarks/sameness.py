@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
-from harness import Bench, bench, free_address, parser, show
+from harness import Bench, bench, parser, show
 
 
 def probabilities(here: Bench, run: Path, photos: Path) -> np.ndarray:
@@ -34,12 +34,8 @@ def main() -> None:
 
     with bench() as here:
         simulation, run = here.simulate(crop, "--farms", 3, *plan_options, home="simulation")
-        address, folders = free_address(), here.farm_folders(crop / "train", run)
-        server = here.start("farm-server", "--listen", address, "--out", "real", *plan_options)
-        clients = [here.start("farm-client", "--data", d, "--server", address, "--name", n) for n, d in folders.items()]
-        for command in (server, *clients):
-            command.finish()
-        files = {(folder / "model.safetensors").read_bytes() for folder in (run, here.folder / "real")}
+        server = here.deploy(here.farm_folders(crop / "train", run), *plan_options)[0]
+        files = {(folder / "model.safetensors").read_bytes() for folder in (run, here.folder / "run")}
         show(
             real_and_simulated_files_identical=len(files) == 1, real_over_simulated=server.seconds / simulation.seconds
         )
