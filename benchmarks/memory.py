@@ -13,7 +13,7 @@ def fill(folder: Path, source: Path, count: int) -> None:
         file = files[rng.integers(len(files))]
         (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
         with Image.open(file) as photo:
-            left, top = rng.integers(0, 96, 2)
+            left, top = rng.integers(0, 96, 2).tolist()
             photo.crop((left, top, left + 160, top + 160)).save(folder / file.parent.name / f"{number}.jpg")
 
 

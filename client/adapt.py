@@ -1,7 +1,8 @@
 """Tuning the shared model to one farm's photos, on that farm alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ..common.cache import Cache
 from ..common.calibration import best_temperature, calibration_losses
 from ..common.classes import unknown_classes
 from ..common.console import say
-from ..common.crossfit import MOST_ROWS, cross_fit
+from ..common.crossfit import MOST_ROWS, Terms, cross_fit
 from ..common.errors import UserError
 from ..common.metrics import Scores, confusion_counts, scores_from
 from ..common.model import home, reading
@@ -23,6 +24,7 @@ from ..common.plan import Plan
 
 FEWEST_PHOTOS = 10
 HELD_OUT_FOR_HOME = 0.25
+ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -43,20 +45,21 @@ def adapt(start: Model, photos: Sequence[Photo], cache: Cache) -> Adaptation:
         raise UserError(f"Adapting needs {FEWEST_PHOTOS} different photos of the model's classes, in over one group.")
     features = Extractor(start, cache).each(photos)
     weights = {name: array for name, array in start.weights.items() if ".local_" not in name}
-    held, shared = np.isin(np.arange(len(classes)), truth).astype(np.float32), reading.logits(weights, features)
+    held = np.isin(np.arange(len(classes)), truth).astype(np.float32)
+    shared = _in_batches(partial(reading.logits, weights), features)
 
     # Only differences among the farm's classes are learnt. A head's logits are on a larger scale than ridge scores.
     scale = 1 if start.has_readout else SHARPNESS
     missed = (scale * np.eye(len(classes))[truth] - shared) * held
     missed -= missed.sum(axis=1, keepdims=True) / held.sum() * held
-    fit = cross_fit(reading.terms(weights, features, 2 * features.shape[1]), missed, units, Plan().penalty)
+    fit = cross_fit(Terms(features, weights), missed, units, Plan().penalty)
     tuned = reading.adapted(shared, fit.held_out, held)
     before, after = (
         scores_from(confusion_counts(truth, logits.argmax(axis=1), len(classes)), classes)
-        for logits in (start.logits(features), tuned)
+        for logits in (_in_batches(start.logits, features), tuned)
     )
 
-    drift = home.drift_notice(start.novelty(features))
+    drift = home.drift_notice(_in_batches(start.novelty, features))
     say(*filter(None, [drift]))
     gain = (after.accuracy or 0) - (before.accuracy or 0)
     if gain < 0 or (gain == 0 and not drift):
@@ -70,6 +73,15 @@ def adapt(start: Model, photos: Sequence[Photo], cache: Cache) -> Adaptation:
     )
     card = start.card.calibrated(temperature, start.card.calibration.sure_above)
     return Adaptation(Model(card, weights), True, before, after)
+
+
+def _in_batches(measure: Callable[[np.ndarray], np.ndarray], features: np.ndarray) -> np.ndarray:
+    return np.concatenate([measure(batch) for batch in _batches(features)])
+
+
+def _batches(features: np.ndarray) -> list[np.ndarray]:
+    """Reading takes several times the memory of the features that are read."""
+    return np.array_split(features, len(features) // ROWS_AT_ONCE + 1)
 
 
 def _usable(model: Model, photos: Sequence[Photo]) -> tuple[list[Photo], np.ndarray]:
@@ -86,8 +98,8 @@ def _usable(model: Model, photos: Sequence[Photo]) -> tuple[list[Photo], np.ndar
 
 def _own_home(weights: Arrays, features: np.ndarray, order: np.ndarray) -> Arrays:
     kept_back = order < HELD_OUT_FOR_HOME
-    shape = home.shape_of_home(home.spread([reading.sketch(weights, features[~kept_back])]))
-    limits = home.limit_of_home(home.distance_counts(weights | shape, [features[kept_back]]))
+    shape = home.shape_of_home(home.spread(reading.sketch(weights, some) for some in _batches(features[~kept_back])))
+    limits = home.limit_of_home(home.distance_counts(weights | shape, _batches(features[kept_back])))
     # Nothing shows how the farm's other conditions would look to the model.
     held = weights["readout.local_classes"] > 0
     return shape | {name: np.where(held, limit, np.float32(home.NOWHERE)) for name, limit in limits.items()}

@@ -6,8 +6,7 @@ import numpy as np
 
 from ..common.cache import Cache
 from ..common.classes import class_numbers, distinct_classes
-from ..common.crossfit import MOST_ROWS, cross_fit
-from ..common.model import reading
+from ..common.crossfit import MOST_ROWS, Terms, cross_fit
 from ..common.model.file import Model
 from ..common.model.pretrained import card_for, fresh_layers, pretrained_backbone
 from ..common.photos.catalogue import Photo
@@ -27,13 +26,10 @@ def wrong_labels(photos: Sequence[Photo], pictures: np.ndarray, cache: Cache) ->
     labels = np.array(class_numbers([photo.label for photo in photos], classes))
     extractor, suspects = Extractor(_as_in_a_quick_run(classes), cache), []
     for rows in np.array_split(np.argsort(pictures), -(-len(photos) // MOST_ROWS)):
-        features = extractor.each([photos[row] for row in rows])
-        moments = {"readout.mean": features.mean(axis=0), "readout.scale": reading.scale_of(features.var(axis=0))}
+        terms = Terms(extractor.each([photos[row] for row in rows]), magnitudes=False)
         targets = np.eye(len(classes))[labels[rows]]
         shares = targets.mean(axis=0)
-        scores = (
-            shares + cross_fit(reading.standardised(moments, features), targets - shares, pictures[rows], PENALTY)[1]
-        )
+        scores = shares + cross_fit(terms, targets - shares, pictures[rows], PENALTY).held_out
         margins = scores.max(axis=1) - (scores * targets).sum(axis=1)
         # Every photo of a rare class looks like something else.
         suspect = (margins > MARGIN) & (targets @ targets.sum(axis=0) >= FEWEST_OF_A_CLASS)

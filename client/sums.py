@@ -24,7 +24,7 @@ ROWS_AT_ONCE = 64
 
 
 class FeatureRows:
-    """Features and labels, read from a temporary file a few rows at a time, since 50,000 photos have 2 GB of them."""
+    """Features and labels, read from a temporary file a few rows at a time, since 50,000 photos have 3 GB of them."""
 
     def __init__(self, batches: Iterable[np.ndarray], labels: np.ndarray, folder: Path, report: Report) -> None:
         self.labels = labels

@@ -93,7 +93,7 @@ class Technician:
                 + why * (ask.plan.is_masked and not ask.plan.classes)
             )
         if isinstance(ask, messages.Product) and ask.gradient:
-            say("Solving the read-out with the other farms, in some twenty short exchanges.")
+            say("Solving the read-out with the other farms, in a few dozen short exchanges.")
         if isinstance(ask, messages.Release):
             self._say_once("Solving the read-out with noise, in some forty short exchanges.")
         if isinstance(ask, messages.Train) and not ask.only_measures:

@@ -1,7 +1,7 @@
 """Named arrays as they travel: rounded, entropy-coded, and checked on arrival."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -72,6 +72,17 @@ def prefixed(prefix: str, arrays: Mapping[str, Value]) -> dict[str, Value]:
 
 def under(prefix: str, arrays: Arrays) -> Arrays:
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def joined(parts: Iterable[np.ndarray], rows: int, report: Callable[[float], None]) -> np.ndarray:
+    """In half the memory that concatenating takes."""
+    whole, done = np.empty(0), 0
+    for part in parts:
+        whole = whole if done else np.empty((rows, *part.shape[1:]), part.dtype)
+        whole[done : done + len(part)] = part
+        done += len(part)
+        report(done / rows)
+    return whole
 
 
 def stays_exact(name: str, shape: tuple[int, ...]) -> bool:

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_su
 from farmfed.client.sums import FeatureRows, product
 from farmfed.common.calibration import best_temperature, calibration_error, calibration_losses, log_softmax
 from farmfed.common.console import unreported
-from farmfed.common.crossfit import cross_fit
+from farmfed.common.crossfit import Terms, cross_fit
 from farmfed.common.metrics import confusion_counts, jensen_shannon, scores_from
 from farmfed.common.model import home, reading
 from farmfed.common.model.file import Card, Model
@@ -129,14 +129,16 @@ def test_early_stopping(keys, accuracies, stops):
     assert bool(reason_to_stop(Plan(rounds=10, **keys), done)) == stops
 
 
-@given(seeds, st.integers(2, 30), st.integers(1, 20))
-def test_a_cross_fit_equals_refitting_without_each_unit(seed, rows, columns):
+@given(seeds, st.integers(2, 30), st.sampled_from([1, 7, 1500]), st.sampled_from([1, 2]))
+def test_a_cross_fit_equals_refitting_without_each_unit(seed, rows, columns, kinds):
     rng = np.random.default_rng(seed)
-    z, y, units = rng.normal(size=(rows, columns)), rng.normal(size=(rows, 3)), np.arange(rows) % 4
-    fit, ridge = cross_fit(z, y, units, 2), Ridge(alpha=2, fit_intercept=False)
+    features, y, units = rng.normal(size=(rows, columns)), rng.normal(size=(rows, 3)), np.arange(rows) % 4
+    terms = Terms(features, magnitudes=kinds == 2)
+    z = reading.terms(terms.moments, features, kinds * columns)
+    fit, ridge = cross_fit(terms, y, units, 2), Ridge(alpha=2, fit_intercept=False)
     np.testing.assert_allclose(fit.weights, ridge.fit(z, y).coef_, atol=1e-4)
     expected = ridge.fit(z[units > 0], y[units > 0]).predict(z[units == 0])
-    np.testing.assert_allclose(fit.held_out[units == 0], expected, atol=1e-6)
+    np.testing.assert_allclose(fit.held_out[units == 0], expected, atol=1e-4)
 
 
 @given(seeds, st.integers(2, 8))

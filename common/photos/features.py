@@ -6,6 +6,7 @@ from functools import cache as remembered
 import numpy as np
 from safetensors.numpy import load, save
 
+from ..arrays import joined
 from ..cache import Cache
 from ..console import progress
 from ..model.file import FLIPS, Model
@@ -35,12 +36,8 @@ class Extractor:
 
     def each(self, photos: Sequence[Photo], measure: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """Every photo's features, or what `measure` makes of them, while showing progress."""
-        rows: list[np.ndarray] = []
         with progress("Passing photos through the model") as report:
-            for batch in self.features(photos):
-                rows += list(measure(batch))
-                report(len(rows) / len(photos))
-        return np.stack(rows)
+            return joined(map(measure, self.features(photos)), len(photos), report)
 
     def maps(self, photos: Sequence[Photo], views: Sequence[int]) -> list[np.ndarray]:
         """The trunk's map and features for one view of each photo."""
