@@ -93,7 +93,8 @@ class Technician:
                 + why * (ask.plan.is_masked and not ask.plan.classes)
             )
         if isinstance(ask, messages.Product) and ask.gradient:
-            say("Solving the read-out with the other farms, in a few dozen short exchanges.")
+            more = ask.rows == "all"
+            say("Adding the held-out photos to it." if more else "Solving the read-out together, in short exchanges.")
         if isinstance(ask, messages.Release):
             self._say_once("Solving the read-out with noise, in some forty short exchanges.")
         if isinstance(ask, messages.Train) and not ask.only_measures:

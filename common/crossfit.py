@@ -54,7 +54,7 @@ def cross_fit(terms: Terms, targets: np.ndarray, units: np.ndarray, penalty: flo
     """Rows of one unit are left out together. The leave-out formula is exact, and needs no second fit."""
     import scipy.linalg  # A farm with a table starts without SciPy.
 
-    inverse = scipy.linalg.inv(terms.kernel(penalty).astype(np.float64), overwrite_a=True, assume_a="pos")
+    inverse = scipy.linalg.inv(terms.kernel(penalty).astype(np.float64, order="F"), overwrite_a=True, assume_a="pos")
     duals, held_out = inverse @ targets, np.empty(targets.shape)
     for unit in np.unique(units):
         rows = np.flatnonzero(units == unit)
