@@ -25,7 +25,7 @@ def costs(seconds: float, run: Path, baseline: dict[str, float]) -> dict[str, fl
     }
 
 
-def recipe_on(crop: Path, recipe: str, seeds: list[int], baseline: dict[str, float] | None) -> None:
+def recipe_on(crop: Path, recipe: str, seeds: list[int], baseline: dict[str, float] | None, *, real: bool) -> None:
     with bench() as here:
         runs = [here.simulate(crop, "--recipe", recipe, "--seed", seed) for seed in seeds]
         accuracies, (first, run) = [summary(run)["accuracy"] for _, run in runs], runs[0]
@@ -37,7 +37,7 @@ def recipe_on(crop: Path, recipe: str, seeds: list[int], baseline: dict[str, flo
             by_seed=[round(a, 4) for a in accuracies],
             **spent,
         )
-        if baseline and recipe == "default":
+        if real and baseline and recipe == "default":
             server, *farms = here.deploy(here.farm_folders(crop / "train", run), "--seed", seeds[0])
             show(
                 what="real, masked processes",
@@ -82,6 +82,7 @@ def main() -> None:
     options.add_argument(
         "--baseline", default=SHARED / "baseline.py", help="the script that times the published recipe"
     )
+    options.add_argument("--brief", action="store_true", help="only the simulations on all the photos")
     arguments = options.parse_known_args()[0]
     crops = [arguments.data / name for name in arguments.crops]
     with bench() as here:
@@ -90,9 +91,11 @@ def main() -> None:
     for crop in crops:
         # `quick` gives one model however the photos are dealt out.
         for recipe, seeds in (("quick", arguments.seeds[:1]), ("default", arguments.seeds)):
-            recipe_on(crop, recipe, seeds, baseline if crop == crops[0] else None)
-        few_photos(crop, arguments.seeds)
-    second_run(crops[0])
+            recipe_on(crop, recipe, seeds, baseline if crop == crops[0] else None, real=not arguments.brief)
+    if not arguments.brief:
+        for crop in crops:
+            few_photos(crop, arguments.seeds)
+        second_run(crops[0])
 
 
 if __name__ == "__main__":

@@ -142,4 +142,7 @@ def _partners(arguments: Namespace, names: Sequence[str], keys: Sequence[str], p
 
 def _require_extra() -> None:
     if not (find_spec("tenseal") and find_spec("private_set_intersection")):
-        raise UserError("This needs two more libraries. In farmfed's folder: pip install '.[vertical]'")
+        raise UserError(
+            'This needs two more libraries. In farmfed\'s folder: pip install ".[vertical]". '
+            "They need Python 3.11 to 3.13, on an Apple-silicon Mac or on x86-64 Linux. On Windows, use WSL."
+        )

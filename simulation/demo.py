@@ -28,6 +28,8 @@ FARMS = 3
 ROUNDS = 5
 MOST_PHOTOS = 450
 DIAGNOSED = 6
+# A thread that spins while it waits keeps a core from the other farms.
+SHARING_CORES = {"GOMP_SPINCOUNT": "0", "KMP_BLOCKTIME": "0"}
 
 
 @contextmanager
@@ -76,7 +78,7 @@ def _federate(farms: dict[str, Path], scratch: Path, out: Path) -> None:
         def start(command: str, *arguments: object, **streams: Any) -> subprocess.Popen[Any]:  # noqa: ANN401
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"farmfed.cli.{command}", *map(str, arguments)],
-                env=os.environ | {"FARMFED_HOME": str(scratch / "home"), "FARM_INVITE": ""},
+                env=os.environ | {"FARMFED_HOME": str(scratch / "home"), "FARM_INVITE": ""} | SHARING_CORES,
                 stdin=subprocess.DEVNULL,
                 **streams,
             )

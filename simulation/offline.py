@@ -10,7 +10,7 @@ from pathlib import Path
 from ..common.errors import UserError
 from ..common.files import cache_home, write_whole
 
-NO_RAY = "Ray is not installed. In farmfed's folder: pip install '.[ray]'"
+NO_RAY = 'Ray is not installed. In farmfed\'s folder: pip install ".[ray]"'
 
 
 def run_offline(command: Sequence[str]) -> int:

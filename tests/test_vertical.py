@@ -14,6 +14,9 @@ from sklearn.preprocessing import scale
 from farmfed.common.calibration import calibration_error
 from farmfed.common.errors import UserError
 from farmfed.common.plan import Plan
+
+pytest.importorskip("private_set_intersection", reason="The library has no build for this system.")
+
 from farmfed.vertical import lead, sealed
 from farmfed.vertical.links import Link, simulated
 from farmfed.vertical.partner import Partner
