@@ -1,4 +1,4 @@
-"""Every speed goal in one run, each beside what it is measured against. Takes three quarters of an hour on two cores."""
+"""Every speed goal in one run, each beside what it is measured against. Takes 45 minutes on two cores."""
 
 import overhead
 import prediction
