@@ -18,11 +18,12 @@ ROWS_FOR_A_PHOTO = 20
 
 def fill(folder: Path, data: Path, count: int, classes: int) -> None:
     rng, diseases = np.random.default_rng(0), sorted([*data.glob("tomato/train/*"), *data.glob("beans/train/*")])
-    sources = [[Image.open(file).convert("RGB") for file in sorted(disease.iterdir())] for disease in diseases]
+    sources = [sorted(disease.iterdir()) for disease in diseases]
     for number in range(count):
         tint, disease = divmod(kind := number % classes, len(sources))
         left, top, side = rng.integers((0, 0, 128), (64, 64, 192)).tolist()
-        photo = sources[disease][rng.integers(len(sources[disease]))].crop((left, top, left + side, top + side))
+        source = Image.open(sources[disease][rng.integers(len(sources[disease]))])
+        photo = source.convert("RGB").crop((left, top, left + side, top + side))
         (folder / f"class {kind:02}").mkdir(parents=True, exist_ok=True)
         ImageOps.fit(Image.fromarray(np.roll(photo, tint, 2)), (96, 96)).save(folder / f"class {kind:02}/{number}.jpg")
 
