@@ -27,8 +27,7 @@ def main() -> None:
     arguments, plan_options = options.parse_known_args()
     data = arguments.data
     with bench() as here:
-        check = here.start("farmfed", "check", data / "maize" / "train", home="unused")
-        check.finish()
+        check = here.timed("farmfed", "check", data / "maize" / "train", home="unused")
         run = arguments.run.resolve() if arguments.run else here.simulate(data / "maize", *plan_options)[1]
         small = here.folder / "int8.onnx"
         here.start("farmfed", "export", run, "--int8", "--out", small).finish()
@@ -46,11 +45,8 @@ def main() -> None:
                 **{key: scores[key] for key in ("accuracy", "calibration_error", "sure_share", "sure_accuracy")},
                 **{f"{name}_not_sure": fmean(not one["sure"] for one in some) for name, some in answers.items()},
             )
-        seconds = []
-        for _ in range(5):
-            predict = here.start("farmfed", "predict", run, data / "photos" / "same-leaf" / "12-megapixels.jpg")
-            predict.finish()
-            seconds.append(predict.seconds)
+        photo = data / "photos" / "same-leaf" / "12-megapixels.jpg"
+        seconds = [here.timed("farmfed", "predict", run, photo).seconds for _ in range(5)]
         show(predict_seconds=median(seconds), check_seconds=check.seconds)
 
 

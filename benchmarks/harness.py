@@ -69,8 +69,8 @@ class Bench:
         self._running.callback(command.kill)
         return command
 
-    def timed(self, *words: object, status: int = 0) -> Command:
-        (command := self.start(*words)).finish(status)
+    def timed(self, *words: object, home: str = "home", status: int = 0) -> Command:
+        (command := self.start(*words, home=home)).finish(status)
         return command
 
     def deploy(self, farms: dict[str, Path], *plan: object, own: Sequence[object] = ()) -> list[Command]:
@@ -88,8 +88,8 @@ class Bench:
 
     def simulate(self, crop: Path, *options: object, home: str = "home") -> tuple[Command, Path]:
         data = ["--data", crop / "train", "--test", crop / "test"]
-        command = self.start("farmfed", "simulate", *data, *options, home=home)
-        return command, self.folder / command.finish()
+        command = self.timed("farmfed", "simulate", *data, *options, home=home)
+        return command, self.folder / command.output
 
     def json(self, *words: object) -> Any:  # noqa: ANN401
         return json.loads(self.start("farmfed", *words, "--json").finish())

@@ -27,7 +27,7 @@ def main() -> None:
         frame.write_csv(pooled := here.folder / "pooled.csv")
         for (farm,), own in frame.partition_by("farm", as_dict=True, include_key=False).items():
             own.write_csv(here.folder / f"{farm}.csv")
-        (reference := here.start(sys.executable, "-c", POOLED, pooled)).finish()
+        reference = here.timed(sys.executable, "-c", POOLED, pooled)
         show(what="pandas and scikit-learn", seconds=reference.seconds)
 
         simulation = here.start("farmfed", "simulate", "--data", pooled, "--by", "farm", "--target", "harvest")

@@ -26,7 +26,7 @@ class Terms:
         self._kinds = 2 if magnitudes else 1
 
     def kernel(self, penalty: float) -> np.ndarray:
-        kernel = penalty * np.eye(len(self._features), dtype=np.float32)
+        kernel = penalty * np.eye(len(self._features), dtype=self._features.dtype)
         for part in self._parts():
             kernel += part @ part.T
         return kernel

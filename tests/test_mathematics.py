@@ -129,7 +129,7 @@ def test_early_stopping(keys, accuracies, stops):
     assert bool(reason_to_stop(Plan(rounds=10, **keys), done)) == stops
 
 
-@given(seeds, st.integers(2, 30), st.sampled_from([1, 7, 1500]), st.sampled_from([1, 2]))
+@given(seeds, st.integers(2, 30), st.integers(1, 20) | st.just(1500), st.sampled_from([1, 2]))
 def test_a_cross_fit_equals_refitting_without_each_unit(seed, rows, columns, kinds):
     rng = np.random.default_rng(seed)
     features, y, units = rng.normal(size=(rows, columns)), rng.normal(size=(rows, 3)), np.arange(rows) % 4
@@ -138,7 +138,7 @@ def test_a_cross_fit_equals_refitting_without_each_unit(seed, rows, columns, kin
     fit, ridge = cross_fit(terms, y, units, 2), Ridge(alpha=2, fit_intercept=False)
     np.testing.assert_allclose(fit.weights, ridge.fit(z, y).coef_, atol=1e-4)
     expected = ridge.fit(z[units > 0], y[units > 0]).predict(z[units == 0])
-    np.testing.assert_allclose(fit.held_out[units == 0], expected, atol=1e-4)
+    np.testing.assert_allclose(fit.held_out[units == 0], expected, atol=1e-6)
 
 
 @given(seeds, st.integers(2, 8))
