@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ..common.data.images.decode import squeezed, upright_rgb
 from ..common.errors import UserError
 from ..common.model import file
-from ..common.model.fast import load_fast
-from ..common.photos.decode import squeezed, upright_rgb
+from ..common.model.onnx.inference import load_onnx_model
 from ..field.predict import diagnosis_from, photo_files, predict
 from .runs import AnyPath
 
@@ -21,7 +21,7 @@ class PhotoModel:
     """May be used from many threads."""
 
     def __init__(self, path: AnyPath) -> None:
-        self._fast = load_fast(Path(path))
+        self._fast = load_onnx_model(Path(path))
         self.classes = self._fast.card.classes
 
     def predict(self, *paths: AnyPath) -> list[Answer]:

@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..common.classes import Layout
+from ..common.class_names import Layout
+from ..common.config.plan import VIRTUAL_FARMS
+from ..common.config.plan_file import load_plan
 from ..common.errors import UserError
-from ..common.plan import VIRTUAL_FARMS
-from ..common.plan_file import load_plan
 
 AnyPath = str | PathLike[str]
 
@@ -35,13 +35,13 @@ def simulate(
 ) -> Run:
     """As `farmfed simulate`. `keys` are the plan's, and win over the `plan` file. Unknown ones are refused."""
     from ..server.summary import read_summary  # A program that only predicts does without Flower.
-    from ..simulation.deal import Source
-    from ..simulation.simulate import play
+    from ..simulation.simulate import run_simulation
+    from ..simulation.source import Source
 
     if not alpha > 0:
         raise UserError(f"alpha must be a positive number, and is {alpha}.")
     chosen = load_plan(_path(plan), keys, defaults={"farms": VIRTUAL_FARMS})
-    folder = play(Source(Path(data), _path(test), alpha, by, layout), chosen, _path(out))
+    folder = run_simulation(Source(Path(data), _path(test), alpha, by, layout), chosen, _path(out))
     return Run(folder, read_summary(folder))
 
 

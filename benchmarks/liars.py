@@ -12,11 +12,11 @@ from pathlib import Path
 from flwr.common import FitIns, FitRes, ndarrays_to_parameters
 from harness import bench, parser, show, summary
 
-from farmfed.common.arrays import pack, unpack
-from farmfed.common.messages import enclosing
-from farmfed.common.plan import Plan
-from farmfed.server.exchange import payload_of
-from farmfed.server.screening import COUNTS
+from farmfed.common.config.plan import Plan
+from farmfed.common.protocol.compression import pack, unpack
+from farmfed.common.protocol.messages import to_flower_arrays
+from farmfed.server.aggregation.dispatch import payload_of
+from farmfed.server.aggregation.screening import COUNTS
 from farmfed.simulation.simulate import simulate
 from farmfed.simulation.transport import VirtualFarm
 
@@ -30,7 +30,7 @@ def run(crop: Path, out: Path, plan: Plan, factor: float = 1, only: str = "") ->
         if farm.cid not in LIARS or not payload_of(reply) or only not in ("", json.loads(ins.config["ask"])["kind"]):
             return reply
         lies = {name: x if name in COUNTS else x * factor for name, x in unpack(payload_of(reply), 2**30).items()}
-        return replace(reply, parameters=ndarrays_to_parameters(enclosing(pack(lies))))
+        return replace(reply, parameters=ndarrays_to_parameters(to_flower_arrays(pack(lies))))
 
     VirtualFarm.fit = TELL_THE_TRUTH if factor == 1 else fit
     result = summary(simulate(crop / "train", plan, test=crop / "test", out=out))

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from harness import bench, free_address, parser, show, summary
 from stand_in import play
 
-from farmfed.common.model.lineage import Lineage
+from farmfed.common.model.patches import PatchStore
 from farmfed.simulation.transport import SharedPatches
 
 
@@ -21,10 +21,10 @@ def main() -> None:
         plan = ["--farms", farms, "--rounds", 2, "--layers", "all", "--rounding", rounding, *plan_options]
         server = here.start("farm-server", "--listen", address, "--out", "run", *plan)
         server.await_line("Listening")
-        lineage = Lineage(here.folder / "run" / "state" / "models")
+        patches = PatchStore(here.folder / "run" / "state" / "models")
         with ThreadPoolExecutor(farms) as pool:
             played = [
-                pool.submit(play, n, address, SharedPatches(lineage), here.folder / f"farm-{n}") for n in range(farms)
+                pool.submit(play, n, address, SharedPatches(patches), here.folder / f"farm-{n}") for n in range(farms)
             ]
             server.finish()
         show(

@@ -5,8 +5,8 @@ Further options, such as `--recipe quick`, go to the plan.
 
 from harness import bench, parser, show, summary
 
-from farmfed.common.photos.catalogue import examine, list_photos
-from farmfed.common.photos.copies import picture_lots
+from farmfed.common.data.images.catalogue import examine, list_photos
+from farmfed.common.data.images.copies import picture_hashes
 from farmfed.simulation.partition import dirichlet_partition
 
 
@@ -17,7 +17,7 @@ def main() -> None:
     arguments, plan_options = options.parse_known_args()
     crop = arguments.data / arguments.crop
     photos, _ = examine(list_photos(crop / "train"), None)
-    partition = dirichlet_partition([p.label for p in photos], picture_lots(photos), arguments.farms, alpha=1, seed=0)
+    partition = dirichlet_partition([p.label for p in photos], picture_hashes(photos), arguments.farms, alpha=1, seed=0)
 
     seconds = []
     for privacy in ("trusted-server", "masked"):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from harness import Bench, Command, bench, free_address, parser, show, summary
 
-from farmfed.common.model.pretrained import card_for, fresh_layers, pretrained_backbone
-from farmfed.common.plan import Plan
+from farmfed.common.config.plan import Plan
+from farmfed.common.model.network.pretrained import card_for, fresh_layers, pretrained_backbone
 
 HERE = Path(__file__).parent
 FARMS, WARM_UP, ROUNDS = 10, 2, 8

@@ -8,23 +8,24 @@ from pathlib import Path
 import numpy as np
 
 from farmfed.client.consent import Consent
-from farmfed.client.farm import FarmClient, Patches
-from farmfed.client.jobs import Jobs
-from farmfed.client.link import converse, fetch_certificate
-from farmfed.client.masking import Masker
-from farmfed.client.notebook import Notebook
+from farmfed.client.farm_client import FarmClient, Patches
+from farmfed.client.secagg import SecAggClient
+from farmfed.client.state import ClientState
 from farmfed.client.task import Split
+from farmfed.client.transport.channel import answer_polls, fetch_certificate
+from farmfed.client.transport.jobs import JobRunner
 from farmfed.common.arrays import Arrays, is_statistic
-from farmfed.common.console import Report, unreported
-from farmfed.common.link import PROTOCOL, Greeting, parse_address
-from farmfed.common.masks.primitives import Primitives
-from farmfed.common.messages import Holdings
-from farmfed.common.model.anatomy import trained_arrays
-from farmfed.common.model.file import Card, Model
-from farmfed.common.model.lineage import Lineage
+from farmfed.common.config.plan import Plan
+from farmfed.common.io.console import OnProgress, no_progress
+from farmfed.common.model.card import ModelCard
+from farmfed.common.model.model import Model
+from farmfed.common.model.patches import PatchStore
+from farmfed.common.model.trainable import trainable_arrays
 from farmfed.common.parallel import reuse_memory
-from farmfed.common.plan import Plan
-from farmfed.server.identity import local_key
+from farmfed.common.protocol.link import PROTOCOL, Greeting, parse_address
+from farmfed.common.protocol.messages import DatasetInfo
+from farmfed.common.secagg.crypto import Cryptography
+from farmfed.server.auth.identity import local_key
 from farmfed.strategies.local import Training
 
 EXAMPLES = 20
@@ -47,13 +48,13 @@ class StandIn:
         yield noise + (rows[:, None] % 2).astype(np.float32)
 
     def learner(self, model: Model, plan: Plan) -> "StandIn":
-        self._start = trained_arrays(model, plan.layers)
+        self._start = trainable_arrays(model, plan.layers)
         return self
 
-    def holdings(self) -> Holdings:
-        return Holdings(examples=EXAMPLES, classes=("healthy", "rust"))
+    def holdings(self) -> DatasetInfo:
+        return DatasetInfo(examples=EXAMPLES, classes=("healthy", "rust"))
 
-    def split(self, card: Card, plan: Plan) -> Split:
+    def split(self, card: ModelCard, plan: Plan) -> Split:
         return Split.by_lot(np.arange(EXAMPLES) % 2, self._lots, plan.held_out)
 
     def train(self, *_: object) -> Training:
@@ -67,8 +68,8 @@ class StandIn:
     def logits(self, rows: np.ndarray) -> np.ndarray:
         return np.eye(2)[rows % 2]
 
-    def working(self, title: str) -> AbstractContextManager[Report]:
-        return nullcontext(unreported)
+    def working(self, title: str) -> AbstractContextManager[OnProgress]:
+        return nullcontext(no_progress)
 
     def prepare(self, *_: object) -> None: ...
     def take(self, *_: object) -> None: ...
@@ -83,16 +84,16 @@ class StandIn:
 
 def play(number: int, address: str, patches: Patches, folder: Path) -> bool:
     folder.mkdir()
-    stand_in, jobs, server = StandIn(number), Jobs(folder), parse_address(address)
+    stand_in, jobs, server = StandIn(number), JobRunner(folder), parse_address(address)
     consent = Consent(trusts_server=True)
-    masker = Masker(Primitives(), folder, consent)
-    farm = FarmClient(stand_in, patches, Notebook(folder), stand_in, consent, masker)
+    masker = SecAggClient(Cryptography(), folder, consent)
+    farm = FarmClient(stand_in, patches, ClientState(folder), stand_in, consent, masker)
     greeting = Greeting(protocol=PROTOCOL, secret=local_key().secret, name=folder.name, installation="bench")
-    converse(server, fetch_certificate(server), greeting, lambda poll: jobs.answer(poll, farm, lambda *_: None))
+    answer_polls(server, fetch_certificate(server), greeting, lambda poll: jobs.answer(poll, farm, lambda *_: None))
     return stand_in.has_model
 
 
 if __name__ == "__main__":
     reuse_memory()
     folder = Path(f"farm-{sys.argv[1]}")
-    play(int(sys.argv[1]), sys.argv[2], Lineage(folder / "models"), folder)
+    play(int(sys.argv[1]), sys.argv[2], PatchStore(folder / "models"), folder)

@@ -32,10 +32,10 @@ def ceiling(text: str) -> float:
 
 
 def _attend(arguments: Namespace) -> None:
-    from ..client.attend import Attendance, Settings
-    from ..common.link import parse_address
+    from ..client.app import FarmApp, Settings
+    from ..common.protocol.link import parse_address
 
-    attendance = Attendance(
+    attendance = FarmApp(
         Settings(
             data=arguments.data,
             layout=arguments.layout,

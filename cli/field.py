@@ -51,9 +51,9 @@ def _predict(arguments: Namespace) -> None:
 
 
 def _diagnose(arguments: Namespace) -> None:
-    from ..common.console import printable, progress, say
-    from ..common.files import refuse_writing_inside, write_whole
-    from ..common.model.fast import load_fast
+    from ..common.io.console import printable, progress, say
+    from ..common.io.files import refuse_writing_inside, write_atomically
+    from ..common.model.onnx.inference import load_onnx_model
     from ..field.heat import heat_map_writer
     from ..field.predict import Diagnosis, combined, photo_files, predict, summary_of, table_of
 
@@ -62,11 +62,11 @@ def _diagnose(arguments: Namespace) -> None:
     for path in arguments.paths:
         if arguments.heat_maps:
             refuse_writing_inside(path, arguments.heat_maps, "--heat-maps")
-    files, model, answers = photo_files(arguments.paths), load_fast(arguments.model), []
-    with progress("Diagnosing") as report:
+    files, model, answers = photo_files(arguments.paths), load_onnx_model(arguments.model), []
+    with progress("Diagnosing") as on_progress:
         for answer in predict(model, files, arguments.heat_maps and heat_map_writer(files, arguments.heat_maps)):
             answers.append(answer)
-            report(len(answers) / len(files))
+            on_progress(len(answers) / len(files))
 
     diagnoses = [answer for answer in answers if isinstance(answer, Diagnosis)]
     together = combined(diagnoses, model.card) if arguments.together and diagnoses else None
@@ -80,9 +80,9 @@ def _diagnose(arguments: Namespace) -> None:
     if not diagnoses:
         raise UserError("No photo could be read.")
     if arguments.csv:
-        from ..common.tables.cells import csv_bytes
+        from ..common.data.tables.cells import csv_bytes
 
-        write_whole(arguments.csv, csv_bytes(table_of(answers, model.card)))
+        write_atomically(arguments.csv, csv_bytes(table_of(answers, model.card)))
     if len(answers) > 1 and not together:
         say(*summary_of(answers))
 
@@ -92,11 +92,11 @@ def _evaluate(arguments: Namespace) -> None:
 
     if is_for_tables(arguments.model):
         return tables.evaluate(arguments)
-    from ..common.model.fast import load_fast
-    from ..common.photos.catalogue import list_photos, read_photos
+    from ..common.data.images.catalogue import list_photos, read_photos
+    from ..common.model.onnx.inference import load_onnx_model
     from ..field.evaluate import evaluate
 
-    model = load_fast(arguments.model)
+    model = load_onnx_model(arguments.model)
     scores = evaluate(model, read_photos(list_photos(arguments.path, arguments.layout).for_testing(), None))
     return tables.show_scores(scores, "photo", as_json=arguments.json)
 
@@ -109,9 +109,9 @@ def _export(arguments: Namespace) -> None:
 
 
 def _serve(arguments: Namespace) -> None:
-    from ..common.link import parse_address
-    from ..common.model.fast import load_fast
+    from ..common.model.onnx.inference import load_onnx_model
+    from ..common.protocol.link import parse_address
     from ..field.serve import serve
 
     address = parse_address(arguments.listen or ("0.0.0.0" if arguments.network else "127.0.0.1"), PAGE_PORT)
-    serve(load_fast(arguments.model), address, new_link=arguments.new_link)
+    serve(load_onnx_model(arguments.model), address, new_link=arguments.new_link)

@@ -13,10 +13,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
-from ..common.classes import Layout
+from ..common.class_names import Layout
+from ..common.config.plan import FILE_KEYS, Plan
+from ..common.config.plan_file import load_plan
 from ..common.errors import UserError
-from ..common.plan import FILE_KEYS, Plan
-from ..common.plan_file import load_plan
 
 PHOTOS = "A folder with one folder of photos for each disease, or a CSV or Excel manifest"
 DATA = f"{PHOTOS}; or a table of records"
@@ -125,7 +125,7 @@ def run_command(parser: argparse.ArgumentParser, if_stopped: str = "") -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    from ..common.console import say
+    from ..common.io.console import say
     from ..common.parallel import reuse_memory
 
     reuse_memory()

@@ -34,23 +34,23 @@ def add_commands(commands: Commands) -> None:
 
 
 def _check(arguments: Namespace) -> None:
-    from ..common.photos.manifest import holds_records
+    from ..common.data.images.manifest import holds_records
 
     (tables.check if holds_records(arguments.path) else _check_photos)(arguments)
 
 
 def _check_photos(arguments: Namespace) -> None:
-    from ..client.check import check
-    from ..client.sheet import contact_sheet, summary_lines
-    from ..common.cache import Cache
-    from ..common.console import printable, say
-    from ..common.files import cache_home, refuse_writing_inside, require_suffix, write_whole
-    from ..common.link import name_of
+    from ..client.tools.check import check
+    from ..client.tools.sheet import contact_sheet, summary_lines
+    from ..common.data.images.catalogue import list_photos
+    from ..common.io.cache import Cache
+    from ..common.io.console import printable, say
+    from ..common.io.files import cache_home, refuse_writing_inside, require_suffix, write_atomically
+    from ..common.io.hashing import short_hash
     from ..common.model.file import load_photo_model
-    from ..common.photos.catalogue import list_photos
 
     listing = list_photos(arguments.path, arguments.layout)
-    sheet = arguments.sheet or cache_home() / "checks" / f"{name_of(bytes(arguments.path.resolve()))[:8]}.html"
+    sheet = arguments.sheet or cache_home() / "checks" / f"{short_hash(bytes(arguments.path.resolve()))[:8]}.html"
     require_suffix(sheet, ".html")
     refuse_writing_inside(arguments.path, sheet, "--sheet")
     say(*listing.notes)
@@ -59,17 +59,17 @@ def _check_photos(arguments: Namespace) -> None:
     )
     lines = map(printable, summary_lines(findings))
     print(json.dumps(findings.as_json(), indent=1) if arguments.json else "\n".join(lines), flush=True)
-    write_whole(sheet, contact_sheet(arguments.path, findings))
+    write_atomically(sheet, contact_sheet(arguments.path, findings))
     say("", f"Look at them: {sheet.resolve().as_uri()}", *["For wrong labels, add --labels."] * (not arguments.labels))
 
 
 def _adapt(arguments: Namespace) -> None:
-    from ..common.cache import Cache
-    from ..common.console import say
-    from ..common.files import refuse_writing_inside
+    from ..common.data.images.catalogue import list_photos, read_photos
+    from ..common.io.cache import Cache
+    from ..common.io.console import say
+    from ..common.io.files import refuse_writing_inside
     from ..common.model.file import load_photo_model
     from ..common.model.store import save_model
-    from ..common.photos.catalogue import list_photos, read_photos
     from ..server.checkpoint import SUMMARY_FILE
 
     data, model, cache = arguments.data or arguments.path, load_photo_model(arguments.model), Cache()
@@ -77,7 +77,7 @@ def _adapt(arguments: Namespace) -> None:
     if (arguments.out / SUMMARY_FILE).exists() or arguments.out.is_file():
         raise UserError(f"{arguments.out} is a finished run or a file, and is never overwritten. Choose another --out.")
     photos = read_photos(list_photos(data, arguments.layout).for_learning(), cache)
-    from ..client.adapt import adapt  # Importing PyTorch takes seconds, so mistakes are reported first.
+    from ..client.tools.adapt import adapt  # Importing PyTorch takes seconds, so mistakes are reported first.
 
     result = adapt(model, photos, cache)
     save_model(result.model, arguments.out)
@@ -91,8 +91,8 @@ def _adapt(arguments: Namespace) -> None:
 
 
 def _cache(arguments: Namespace) -> None:
-    from ..common.cache import cache_limit
-    from ..common.files import cache_home
+    from ..common.io.cache import cache_limit
+    from ..common.io.files import cache_home
 
     if arguments.clear and cache_home().exists():
         shutil.rmtree(cache_home())

@@ -42,7 +42,7 @@ def share(text: str) -> Fraction:
 
 
 def _rewards(arguments: Namespace) -> None:
-    from ..common.console import printable
+    from ..common.io.console import printable
     from ..server.contributions.rewards import reward
 
     amounts = reward(arguments.folder, arguments.budget, arguments.base, arguments.record)

@@ -4,13 +4,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..common.config.plan import Plan
 from ..common.errors import UserError
-from ..common.plan import Plan
 from .parsing import add_plan_options, command_parser, plan_from, run_command
 
 if TYPE_CHECKING:
     from ..common.testset import TestSet
-    from ..server.identity import Identity
+    from ..server.auth.identity import Identity
 
 
 def main() -> None:
@@ -39,7 +39,7 @@ def main() -> None:
 
 
 def _serve(arguments: Namespace) -> None:
-    from ..common.link import parse_address
+    from ..common.protocol.link import parse_address
 
     plan, address = plan_from(arguments), parse_address(arguments.listen)
     from ..server.serve import serve
@@ -48,16 +48,16 @@ def _serve(arguments: Namespace) -> None:
 
 
 def _invite(arguments: Namespace) -> None:
-    from ..common.console import say
-    from ..server.invitations import invite
+    from ..common.io.console import say
+    from ..server.auth.invitations import invite
 
     print(invite(arguments.name, _identity(arguments).pin).code())
     say(f"Send this code to {arguments.name} alone. The farm gives it once, with farm-client --invite.")
 
 
 def _revoke(arguments: Namespace) -> None:
-    from ..common.console import say
-    from ..server.invitations import revoke
+    from ..common.io.console import say
+    from ..server.auth.invitations import revoke
 
     revoke(arguments.name)
     say(f"{arguments.name} can no longer join. A new invitation would let it in again.")
@@ -77,15 +77,15 @@ def _test_set(path: Path, plan: Plan) -> "TestSet":
         from ..field.tables import table_test_set
 
         return table_test_set(path, plan)
-    from ..common.cache import Cache
-    from ..common.photos.catalogue import list_photos, read_photos
+    from ..common.data.images.catalogue import list_photos, read_photos
+    from ..common.io.cache import Cache
     from ..field.evaluate import photo_test_set
 
     return photo_test_set(read_photos(list_photos(path).for_testing(), cache := Cache()), cache)
 
 
 def _identity(arguments: Namespace) -> "Identity":
-    from ..server.identity import server_identity
+    from ..server.auth.identity import server_identity
 
     if bool(arguments.cert) != bool(arguments.key):
         raise UserError("Give --cert and --key together.")

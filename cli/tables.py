@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from ..common.errors import UserError
 
 if TYPE_CHECKING:
-    from ..common.metrics import NumberScores, Scores
+    from ..common.metrics.scores import NumberScores, Scores
 
 
 def check(arguments: Namespace) -> None:
-    from ..client.tables.check import check_table, table_lines
-    from ..common.console import printable
-    from ..common.tables.table import read_table
+    from ..client.tools.check_table import check_table, table_lines
+    from ..common.data.tables.table import read_table
+    from ..common.io.console import printable
 
     findings = check_table(read_table(arguments.path))
     print(json.dumps(findings, indent=1) if arguments.json else "\n".join(map(printable, table_lines(findings))))
@@ -40,7 +40,7 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def require_csv(data: Path, out: Path | None) -> None:
-    from ..common.files import refuse_writing_inside, require_suffix
+    from ..common.io.files import refuse_writing_inside, require_suffix
 
     if out:
         refuse_writing_inside(data, out, "--csv")
@@ -48,13 +48,13 @@ def require_csv(data: Path, out: Path | None) -> None:
 
 
 def show_predictions(answers: list[dict[str, Any]], arguments: Namespace) -> None:
-    from ..common.console import printable
-    from ..common.files import write_whole
-    from ..common.tables.cells import csv_bytes
+    from ..common.data.tables.cells import csv_bytes
+    from ..common.io.console import printable
+    from ..common.io.files import write_atomically
     from ..field.tables import as_rows, told
 
     if arguments.csv:
-        write_whole(arguments.csv, csv_bytes(as_rows(answers)))
+        write_atomically(arguments.csv, csv_bytes(as_rows(answers)))
     if arguments.json:
         print("[\n " + ",\n ".join(map(json.dumps, answers)) + "\n]")
     elif not arguments.csv:
@@ -62,7 +62,7 @@ def show_predictions(answers: list[dict[str, Any]], arguments: Namespace) -> Non
 
 
 def show_scores(scores: "Scores | NumberScores", noun: str, *, as_json: bool) -> None:
-    from ..common.console import printable
+    from ..common.io.console import printable
 
     by_class = [printable(f"  F1 {f1:.3f}  {name}") for name, f1 in getattr(scores, "per_class_f1", {}).items()]
-    print(scores.model_dump_json(indent=1) if as_json else "\n".join([scores.told(noun), *by_class]))
+    print(scores.model_dump_json(indent=1) if as_json else "\n".join([scores.describe(noun), *by_class]))

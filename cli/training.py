@@ -3,7 +3,7 @@
 from argparse import REMAINDER, Namespace
 from pathlib import Path
 
-from ..common.plan import VIRTUAL_FARMS
+from ..common.config.plan import VIRTUAL_FARMS
 from .parsing import DATA, PHOTOS, Commands, add_layout_option, add_plan_options, plan_from, plan_options, positive
 
 
@@ -44,14 +44,14 @@ def add_commands(commands: Commands) -> None:
 
 
 def _demo(arguments: Namespace) -> None:
-    from ..common.console import printable, say
-    from ..common.model.fast import load_fast
+    from ..common.io.console import printable, say
+    from ..common.model.onnx.inference import load_onnx_model
     from ..field.predict import predict
     from ..simulation.demo import demo
 
     with demo(arguments.data, arguments.layout, arguments.out) as (run, unseen):
         say("", "Diagnoses of photos that no farm had:")
-        for file, answer in zip(unseen, predict(load_fast(run), unseen), strict=True):
+        for file, answer in zip(unseen, predict(load_onnx_model(run), unseen), strict=True):
             print(printable(f"{file.parent.name}/{file.name}: {answer}"))
     say("", f"Diagnose more with: farmfed predict {run} PHOTO", f"Or in a browser: farmfed serve {run}")
 
@@ -69,12 +69,12 @@ def _study(arguments: Namespace) -> None:
 
     chosen = {key: value for key in ("data", "test", "seeds") if (value := getattr(arguments, key))}
     study = load_study(arguments.file, chosen, arguments.plan, plan_options(arguments))
-    from ..common.console import printable
-    from ..server.checkpoint import DEFAULT_RUNS
-    from ..simulation.study.conduct import conduct_study
+    from ..common.io.console import printable
+    from ..server.runs import DEFAULT_RUNS
+    from ..simulation.study.runner import run_study
 
     out = arguments.out or DEFAULT_RUNS / arguments.file.stem
-    for line in conduct_study(study, out, ray=arguments.ray, only_estimate=arguments.estimate):
+    for line in run_study(study, out, ray=arguments.ray, only_estimate=arguments.estimate):
         print(printable(line))
 
 
@@ -92,7 +92,7 @@ def _offline(arguments: Namespace) -> None:
 
 
 def _draw(arguments: Namespace) -> None:
-    from ..common.console import say
+    from ..common.io.console import say
     from ..simulation.leaves import draw_farms
 
     folders = draw_farms(arguments.folder)

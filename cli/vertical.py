@@ -9,9 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..common.config.plan import Plan
+from ..common.config.plan_file import load_plan
 from ..common.errors import UserError
-from ..common.plan import Plan
-from ..common.plan_file import load_plan
 from . import tables
 from .parsing import Commands, positive
 
@@ -80,7 +80,7 @@ def add_commands(commands: Commands) -> None:
 
 def _train(arguments: Namespace) -> None:
     _require_extra()
-    from ..server.checkpoint import next_run_folder
+    from ..server.runs import next_run_folder
     from ..vertical.lead import train
 
     out = arguments.out or next_run_folder()
@@ -108,7 +108,7 @@ def _predict(arguments: Namespace) -> None:
 
 def _join(arguments: Namespace) -> None:
     _require_extra()
-    from ..common.link import parse_address
+    from ..common.protocol.link import parse_address
     from ..vertical.links import attend
     from ..vertical.partner import Partner
 
@@ -123,8 +123,8 @@ def _plan(arguments: Namespace, *more: str) -> Plan:
 
 
 def _partners(arguments: Namespace, names: Sequence[str], keys: Sequence[str], plan: Plan, run: Path) -> "Partners":
-    from ..common.files import file_name
-    from ..common.link import parse_address
+    from ..common.io.files import file_name
+    from ..common.protocol.link import parse_address
     from ..vertical.links import awaited, simulated
     from ..vertical.partner import Partner
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from ..common import messages
-from ..common.added import added_strategies
-from ..common.masks.circle import FEWEST_FARMS, HEAVIEST, Masking
-from ..common.plan import STRATEGY_NAMES, Plan
-from .ledger import Ledger
+from ..common.config.plan import STRATEGY_NAMES, Plan
+from ..common.config.plugins import added_strategies
+from ..common.protocol import messages
+from ..common.secagg.neighbourhood import MAX_WEIGHT, MIN_FARMS, Masking
+from .accountant import PrivacyAccountant
 
 NOTHING_LEAVES = "No photo or file name leaves this farm. The server learns:"
 ABOUT_THE_FARM = (
@@ -27,11 +27,11 @@ class Consent:
     trusts_server: bool
     is_local: bool = False
     """On the server's own machine and account, where masks hide nothing."""
-    ledger: Ledger | None = None
+    ledger: PrivacyAccountant | None = None
 
     @property
     def fewest_farms(self) -> int:
-        return 1 if self.trusts_server or self.is_local else FEWEST_FARMS
+        return 1 if self.trusts_server or self.is_local else MIN_FARMS
 
     def notice(self, plan: Plan) -> list[str]:
         valued = "  - from this farm's own statistics, what it contributes and whether it seems to do harm."
@@ -81,10 +81,10 @@ class Consent:
             raise DeclinedError("The server asked for something that differential privacy withholds.")
         if isinstance(ask, messages.Release) and not (plan.epsilon and masking and _is_exact(masking)):
             raise DeclinedError("The server asked for noise in a form that would not protect the photos.")
-        alone = masking and len(masking.circle.keys) == self.fewest_farms == 1
-        if isinstance(ask, messages.Weighed) and masking and ask.weight > HEAVIEST and not alone:
+        alone = masking and len(masking.neighbourhood.keys) == self.fewest_farms == 1
+        if isinstance(ask, messages.Weighed) and masking and ask.weight > MAX_WEIGHT and not alone:
             raise DeclinedError(
-                f"The server gave this farm a weight over {HEAVIEST}, so the sum would be its own update."
+                f"The server gave this farm a weight over {MAX_WEIGHT}, so the sum would be its own update."
             )
         if self.ledger and not isinstance(ask, messages.Finish) and (objection := self.ledger.objection(ask)):
             raise DeclinedError(objection)
@@ -92,4 +92,4 @@ class Consent:
 
 def _is_exact(masking: Masking) -> bool:
     """Rounding a farm's noisy numbers again would void the guarantee."""
-    return all(grid.step == 1 for grid in masking.grids.values())
+    return all(grid.step == 1 for grid in masking.quantizers.values())

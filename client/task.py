@@ -7,11 +7,12 @@ from typing import Protocol
 import numpy as np
 
 from ..common.arrays import Arrays
-from ..common.console import Report
-from ..common.link import name_of
-from ..common.messages import Holdings
-from ..common.model.file import Card, Model
-from ..common.plan import Plan
+from ..common.config.plan import Plan
+from ..common.io.console import OnProgress
+from ..common.io.hashing import short_hash
+from ..common.model.card import ModelCard
+from ..common.model.model import Model
+from ..common.protocol.messages import DatasetInfo
 from ..strategies.local import Correction, Training
 
 
@@ -32,7 +33,7 @@ class Split:
 
     @property
     def key(self) -> str:
-        return name_of(b"/".join(part.tobytes() for part in (self.labels, self.training, self.held_out)))
+        return short_hash(b"/".join(part.tobytes() for part in (self.labels, self.training, self.held_out)))
 
     def counts(self, classes: int) -> np.ndarray:
         """Of the training rows."""
@@ -51,7 +52,12 @@ class Learner(Protocol):
         """Start from these in place of the model's."""
 
     def train(
-        self, split: Split, learning_rate: float, correction: Correction, rng: np.random.Generator, report: Report
+        self,
+        split: Split,
+        learning_rate: float,
+        correction: Correction,
+        rng: np.random.Generator,
+        on_progress: OnProgress,
     ) -> Training: ...
 
     def logits(self, rows: np.ndarray) -> np.ndarray: ...
@@ -67,9 +73,9 @@ class Task(Protocol):
     def prepare(self, plan: Plan) -> None:
         """Comes before all else, and raises `DeclinedError` if the data does not fit the plan."""
 
-    def holdings(self) -> Holdings: ...
+    def holdings(self) -> DatasetInfo: ...
 
-    def split(self, card: Card, plan: Plan) -> Split: ...
+    def split(self, card: ModelCard, plan: Plan) -> Split: ...
 
     def originals(self) -> np.ndarray:
         """One row for each example and all its copies."""

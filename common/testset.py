@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .metrics import NumberScores, TestScores
-from .model.file import Model
+from .metrics.scores import NumberScores, TestScores
+from .model.model import Model
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from itertools import combinations
 
 from rapidfuzz.distance import OSA
 
-from .classes import crop_of, disease_of, plain_words
+from .class_names import crop_of, disease_of, plain_words
 
 SHORTEST_WORD, LONG_WORD = 4, 9
 

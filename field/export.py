@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..common.files import require_suffix, write_whole
+from ..common.io.files import require_suffix, write_atomically
 from ..common.model.file import load_photo_model
 
 SMALLEST_PACKED = 64
@@ -19,13 +19,15 @@ EXACT = ("readout_mean",)
 def export(model_path: Path, out: Path, *, int8: bool) -> None:
     require_suffix(out, ".onnx")
     model = load_photo_model(model_path)
-    from ..common.model.graph import fast_form  # Importing PyTorch takes seconds, so mistakes are reported first.
+    from ..common.model.onnx.export import (
+        export_onnx,  # Importing PyTorch takes seconds, so mistakes are reported first.
+    )
 
-    graph = fast_form(model)
+    graph = export_onnx(model)
     if int8:
         _pack_weights(graph.graph)
         _shorten_names(graph.graph)
-    write_whole(out, graph.SerializeToString())
+    write_atomically(out, graph.SerializeToString())
 
 
 def to_int8(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

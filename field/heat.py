@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..common.files import write_whole
-from ..common.photos.decode import jpeg, preview
+from ..common.data.images.decode import jpeg, preview
+from ..common.io.files import write_atomically
 
 SIDE = 640
 DIMMED = 0.45
@@ -31,6 +31,6 @@ def heat_map_writer(files: Sequence[Path], folder: Path) -> Callable[[Path, np.n
 
     def write(file: Path, heat: np.ndarray) -> None:
         name = f"{Path(places[file]).relative_to(shared)}.heat.jpg"
-        write_whole(folder / name, jpeg(heat_map(preview(file, SIDE), heat)))
+        write_atomically(folder / name, jpeg(heat_map(preview(file, SIDE), heat)))
 
     return write

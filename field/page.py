@@ -18,9 +18,9 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from ..common.model.fast import FastModel
+from ..common.data.images.decode import UnreadablePhotoError, data_url, squeezed, upright
+from ..common.model.onnx.inference import OnnxModel
 from ..common.parallel import WORKERS
-from ..common.photos.decode import UnreadablePhotoError, data_url, squeezed, upright
 from .heat import SIDE, heat_map
 from .predict import DOUBTS, Diagnosis, combined, diagnosis_from
 
@@ -35,7 +35,7 @@ HEADERS = {
 }
 
 
-def application(model: FastModel, *, key: str | None, host: str) -> Starlette:
+def application(model: OnnxModel, *, key: str | None, host: str) -> Starlette:
     """With a `key`, everything lies under /KEY/. Without one, only this machine's own browser may ask."""
     at_once = asyncio.Semaphore(WORKERS)
 
@@ -79,7 +79,7 @@ def _is_own_browser(request: Request, host: str) -> bool:
     return request.url.hostname in {*LOOPBACK_NAMES, host} and request.headers.get("origin", own_origin) == own_origin
 
 
-def _answer(model: FastModel, uploads: Sequence[UploadFile]) -> dict[str, Any]:
+def _answer(model: OnnxModel, uploads: Sequence[UploadFile]) -> dict[str, Any]:
     diagnoses: list[Diagnosis] = []
     photos: list[dict[str, Any]] = []
     size = model.card.preprocessing.image_size

@@ -8,14 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from ..common.calibration import log_softmax
+from ..common.data.images.decode import UnreadablePhotoError, decode
+from ..common.data.images.folder import files_under
 from ..common.errors import UserError
-from ..common.model.fast import FastModel, Outputs
-from ..common.model.file import Card
-from ..common.model.home import drift_notice
+from ..common.metrics.calibration import log_softmax
+from ..common.model.card import ModelCard
+from ..common.model.onnx.inference import OnnxModel, Outputs
+from ..common.model.ood import drift_notice
 from ..common.parallel import in_parallel
-from ..common.photos.decode import UnreadablePhotoError, decode
-from ..common.photos.folder import files_under
 
 Doubt = Literal["unfamiliar", "unchecked", "close call", "photos disagree"]
 DOUBTS: dict[Doubt, str] = {
@@ -64,7 +64,7 @@ def photo_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def predict(
-    model: FastModel, files: Sequence[Path], with_heat: Callable[[Path, np.ndarray], None] | None = None
+    model: OnnxModel, files: Sequence[Path], with_heat: Callable[[Path, np.ndarray], None] | None = None
 ) -> Iterator[Diagnosis | Unreadable]:
     """One answer for each file, in order."""
 
@@ -80,13 +80,13 @@ def predict(
     return in_parallel(diagnose, files)
 
 
-def diagnosis_from(outputs: Outputs, card: Card, file: str) -> Diagnosis:
+def diagnosis_from(outputs: Outputs, card: ModelCard, file: str) -> Diagnosis:
     novelty = float(outputs.novelty) if np.isfinite(outputs.novelty) else None
     doubt = None if outputs.sure else "unchecked" if novelty is None else "unfamiliar" if novelty > 1 else "close call"
     return Diagnosis(**vars(_verdict(outputs.probabilities, card, doubt)), file=file, novelty=novelty)
 
 
-def combined(diagnoses: Sequence[Diagnosis], card: Card) -> Verdict:
+def combined(diagnoses: Sequence[Diagnosis], card: ModelCard) -> Verdict:
     """One answer for several photos of one plant.
 
     They are no independent witnesses, so their evidence is averaged and not added up.
@@ -112,7 +112,7 @@ def summary_of(answers: Sequence[Diagnosis | Unreadable]) -> list[str]:
     return [f"In all: {tally}.", *filter(None, [drift_notice(np.array([one.novelty or 0 for one in diagnoses]))])]
 
 
-def table_of(answers: Sequence[Diagnosis | Unreadable], card: Card) -> Iterator[list[str | float]]:
+def table_of(answers: Sequence[Diagnosis | Unreadable], card: ModelCard) -> Iterator[list[str | float]]:
     yield ["file", "label", "confidence", "sure", "doubt", "error", *card.classes]
     for one in answers:
         if isinstance(one, Unreadable):
@@ -122,7 +122,7 @@ def table_of(answers: Sequence[Diagnosis | Unreadable], card: Card) -> Iterator[
             yield [one.file, one.label, max(shares), "yes" if one.sure else "no", one.doubt or "", "", *shares]
 
 
-def _verdict(probabilities: np.ndarray, card: Card, doubt: Doubt | None) -> Verdict:
+def _verdict(probabilities: np.ndarray, card: ModelCard, doubt: Doubt | None) -> Verdict:
     by_class = dict(zip(card.classes, probabilities.tolist(), strict=True))
     label = card.classes[probabilities.argmax()]
     return Verdict(label, by_class[label], doubt is None, doubt, by_class)

@@ -9,22 +9,22 @@ import psutil
 import segno
 import uvicorn
 
-from ..common.console import say
-from ..common.credentials import Secret, load_secret
 from ..common.errors import UserError
-from ..common.files import data_home
-from ..common.link import Address
-from ..common.model.fast import FastModel
+from ..common.io.console import say
+from ..common.io.files import data_home
+from ..common.io.private_file import PrivateFile, load_private_file
+from ..common.model.onnx.inference import OnnxModel
+from ..common.protocol.link import Address
 from .page import application
 
 MOST_CONNECTIONS = 64
 
 
-class _PageKey(Secret):
+class _PageKey(PrivateFile):
     key: str
 
 
-def serve(model: FastModel, address: Address, *, new_link: bool = False) -> None:
+def serve(model: OnnxModel, address: Address, *, new_link: bool = False) -> None:
     try:
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         listener = socket.create_server(address, family=family, dualstack_ipv6=address.host == "::")
@@ -55,7 +55,7 @@ def _private_key(afresh: bool) -> str:
     path = data_home() / "page-key.json"
     if afresh or not path.exists():
         _PageKey(key=secrets.token_urlsafe(16)).save(path)
-    return load_secret(_PageKey, path).key
+    return load_private_file(_PageKey, path).key
 
 
 def _reachable_at(host: str) -> list[str]:

@@ -9,24 +9,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..common.calibration import log_softmax
-from ..common.classes import MAX_CLASSES, class_numbers, unknown_classes
-from ..common.console import say
+from ..common.class_names import MAX_CLASSES, class_numbers, unknown_classes
+from ..common.config.plan import Plan
+from ..common.data.tables.cells import heading_key
+from ..common.data.tables.column import Column
+from ..common.data.tables.examples import read_for, rows_with
+from ..common.data.tables.schema import Input, Schema
+from ..common.data.tables.table import Table, read_table
+from ..common.data.tables.terms import outside, terms_of
+from ..common.data.tables.values import date_of
 from ..common.errors import UserError
-from ..common.link import name_of
-from ..common.metrics import NumberScores, TestScores, finished_scores
-from ..common.model import stand_in
-from ..common.model.file import Card, Model
-from ..common.plan import Plan
+from ..common.io.console import say
+from ..common.io.hashing import short_hash
+from ..common.metrics import regression
+from ..common.metrics.calibration import log_softmax
+from ..common.metrics.scores import NumberScores, TestScores, finished_scores
+from ..common.model import surrogate
+from ..common.model.card import ModelCard
+from ..common.model.model import Model
 from ..common.report.pages import figure
-from ..common.tables import accuracy
-from ..common.tables.cells import heading_key
-from ..common.tables.column import Column
-from ..common.tables.examples import read_for, rows_with
-from ..common.tables.schema import Input, Schema
-from ..common.tables.table import Table, read_table
-from ..common.tables.terms import outside, terms_of
-from ..common.tables.values import date_of
 from ..common.testset import TestSet
 
 Prediction = dict[str, Any]
@@ -48,7 +49,7 @@ def predict_rows(model: Model, table: Table) -> list[Prediction]:
     return predictions(model.card, model.logits(terms_of(table, schema.inputs)), outside(table, schema.inputs))
 
 
-def predictions(card: Card, answers: np.ndarray, strange: dict[str, np.ndarray]) -> list[Prediction]:
+def predictions(card: ModelCard, answers: np.ndarray, strange: dict[str, np.ndarray]) -> list[Prediction]:
     """`strange` has, for each column, the rows that lie outside what was seen."""
     schema = card.columns
     found: list[Prediction] = [{"row": row + 1} for row in range(len(answers))]
@@ -109,21 +110,21 @@ def table_test_set(path: Path, plan: Plan) -> TestSet:
     def examples(model: Model) -> tuple[np.ndarray, np.ndarray]:
         rows, truth, _ = _truth(model.card, table)
         known = truth < len(model.card.classes) if model.card.classes else slice(None)
-        return terms_of(table.take(rows[known]), model.card.columns.inputs), stand_in.targets(model, truth[known])
+        return terms_of(table.take(rows[known]), model.card.columns.inputs), surrogate.targets(model, truth[known])
 
-    return TestSet(partial(evaluate_rows, table=table), examples, name_of(path.read_bytes()))
+    return TestSet(partial(evaluate_rows, table=table), examples, short_hash(path.read_bytes()))
 
 
-def scores_of(card: Card, answers: np.ndarray, table: Table) -> TestScores | NumberScores:
+def scores_of(card: ModelCard, answers: np.ndarray, table: Table) -> TestScores | NumberScores:
     """A class that the model lacks counts as a mistake."""
     rows, truth, classes = _truth(card, table)
     if not classes:
-        return accuracy.number_scores(accuracy.error_sums(answers[rows, 0], truth), card.columns.target)
+        return regression.number_scores(regression.error_sums(answers[rows, 0], truth), card.columns.target)
     chances = _probabilities(card, answers[rows])
     return finished_scores(chances, chances.max(axis=1) >= card.calibration.sure_above, truth, classes)
 
 
-def _truth(card: Card, table: Table) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+def _truth(card: ModelCard, table: Table) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
     """The rows that have a target, its standardised value or its class's place, and the classes with any new ones."""
     target = card.columns.target
     rows = rows_with(table, target.name, as_class=bool(card.classes))
@@ -162,7 +163,7 @@ def as_rows(answers: list[Prediction]) -> Iterator[list[Any]]:
     yield from ([", ".join(one.get(key, ())) if key == "outside" else one.get(key) for key in header] for one in flat)
 
 
-def _probabilities(card: Card, answers: np.ndarray) -> np.ndarray:
+def _probabilities(card: ModelCard, answers: np.ndarray) -> np.ndarray:
     return np.exp(log_softmax(answers / card.calibration.temperature))
 
 

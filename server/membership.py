@@ -6,15 +6,15 @@ from typing import TypeVar
 
 from flwr.common import FitRes
 
-from ..common.classes import class_numbers, unaliased, unknown_classes
-from ..common.console import counted, duration, say
+from ..common.class_names import class_numbers, unaliased, unknown_classes
+from ..common.dp.accounting import rho_for
 from ..common.errors import UserError
-from ..common.messages import Census, Dismiss, Holdings
-from ..common.privacy import rho_for
-from .checkpoint import Member, State
-from .exchange import StartAgainError, TooFewFarmsError
-from .federation import BadSumError, Federation
-from .roster import Roster
+from ..common.io.console import counted, duration, say
+from ..common.protocol.messages import Census, DatasetInfo, Dismiss
+from .aggregation.dispatch import StartAgainError, TooFewFarmsError
+from .aggregation.federation import BadSumError, Federation
+from .state import Member, RunState
+from .transport.client_manager import ClientManager
 
 Result = TypeVar("Result")
 
@@ -30,8 +30,8 @@ WHY_THREE = "A masked sum needs three farms, unless each gives farm-client --tru
 
 
 class Membership:
-    def __init__(self, roster: Roster, federation: Federation, state: State) -> None:
-        self._roster = roster
+    def __init__(self, clients: ClientManager, federation: Federation, state: RunState) -> None:
+        self._clients = clients
         self._federation = federation
         self._state = state
         self._next_census: dict[str, float] = {}
@@ -49,9 +49,9 @@ class Membership:
 
     def assemble(self) -> list[str]:
         """The farms that a run starts with."""
-        return self._gather(self._state.plan.farms if self._roster.more_may_come else 1)
+        return self._gather(self._state.plan.farms if self._clients.more_may_come else 1)
 
-    def persevere(self, step: Callable[[list[str]], Result]) -> Result:
+    def retry_on_dropout(self, step: Callable[[list[str]], Result]) -> Result:
         """Run `step` on the farms that are here. If it loses too many, run it again without them."""
         failed: set[str] = set()
         while True:
@@ -70,7 +70,7 @@ class Membership:
         rho_left = max(rho_for(plan.epsilon, plan.delta) - self._state.descent.rho_spent, 0) if plan.epsilon else 0
         arrivals = [
             farm
-            for farm in self._roster.present()
+            for farm in self._clients.present()
             if (farm not in members or members[farm].away) and self._next_census.get(farm, now) <= now
         ]
         census = self._federation.collect(
@@ -110,7 +110,7 @@ class Membership:
         deadline, announced = time.monotonic() + LONGEST_WAIT, None
         while not self._suffice(self.here(), need):
             here, fewest = len(self.here()), self._federation.fewest(self.here())
-            if not self._roster.more_may_come:
+            if not self._clients.more_may_come:
                 raise UserError(f"The run needs {counted(max(need, fewest), 'farm')}, and {here} can take part.")
             if time.monotonic() > deadline:
                 raise UserError(f"Too few farms came in {duration(LONGEST_WAIT)}. The same command resumes the run.")
@@ -126,14 +126,14 @@ class Membership:
         time.sleep(SECONDS_BETWEEN_LOOKS)
         self.admit_arrivals()
         if not self._state.stages_done:
-            for farm in self._state.members.keys() - self._roster.present():
+            for farm in self._state.members.keys() - self._clients.present():
                 say(f"{farm} left before the run started.")
                 del self._state.members[farm]
 
-    def _named(self, holdings: Holdings) -> list[str]:
+    def _named(self, holdings: DatasetInfo) -> list[str]:
         return unaliased(holdings.classes, self._state.plan.aliases)
 
-    def _objection(self, farm: str, holdings: Holdings) -> str | None:
+    def _objection(self, farm: str, holdings: DatasetInfo) -> str | None:
         plan, member = self._state.plan, self._state.members.get(farm)
         if member and member.distrusted:
             return f"The server distrusts it, since {member.distrusted}."
@@ -153,5 +153,5 @@ class Membership:
         return None
 
 
-def _holdings(farm: str, reply: FitRes) -> Holdings:
-    return Holdings.model_validate_json(str(reply.metrics.get("holdings")))
+def _holdings(farm: str, reply: FitRes) -> DatasetInfo:
+    return DatasetInfo.model_validate_json(str(reply.metrics.get("holdings")))

@@ -4,42 +4,46 @@ import time
 from collections.abc import Iterable, Sequence
 
 from ..common.arrays import Arrays
-from ..common.calibration import TEMPERATURES, best_temperature
-from ..common.gain import Gain
-from ..common.masks.grid import Term
-from ..common.messages import Review, Score
-from ..common.metrics import NumberScores, Scores, scores_from
-from ..common.model.file import Card, Model
-from ..common.model.lineage import make_patch
+from ..common.metrics.calibration import TEMPERATURES, best_temperature
+from ..common.metrics.gain import Gain
+from ..common.metrics.regression import error_terms, number_scores
+from ..common.metrics.review import review_terms, reviewed
+from ..common.metrics.roc import Curve
+from ..common.metrics.scores import NumberScores, Scores, scores_from
+from ..common.model.card import ModelCard
+from ..common.model.model import Model
+from ..common.model.patches import make_patch
+from ..common.protocol.messages import Review, Score
 from ..common.report.run import write_report
-from ..common.review import review_terms, reviewed
-from ..common.roc import Curve
-from ..common.tables.accuracy import error_terms, number_scores
-from .checkpoint import RunFolder, State
-from .federation import Federation
+from ..common.secagg.quantization import ArraySpec
+from .aggregation.federation import Federation
+from .checkpoint import RunFolder
 from .membership import Membership
-from .roster import Roster
+from .state import RunState
 from .summary import summary_of
+from .transport.client_manager import ClientManager
 
 
-class Run:
-    def __init__(self, roster: Roster, folder: RunFolder, state: State) -> None:
-        self.roster = roster
+class RunContext:
+    def __init__(self, clients: ClientManager, folder: RunFolder, state: RunState) -> None:
+        self.clients = clients
         self.folder = folder
         self.state = state
         self.plan = state.plan
-        self.federation = Federation(roster, folder, state)
-        self.membership = Membership(roster, self.federation, state)
+        self.federation = Federation(clients, folder, state)
+        self.membership = Membership(clients, self.federation, state)
         self._since = time.monotonic()
 
     def model(self, version: str | None = None) -> Model:
-        return self.folder.lineage.model(version or self.state.model)
+        return self.folder.patches.model(version or self.state.model)
 
     def examples(self, farms: Iterable[str]) -> int:
         return sum(self.state.members[farm].holdings.examples for farm in farms)
 
-    def patched(self, version: str, replace: Arrays, *, add: Arrays | None = None, card: Card | None = None) -> str:
-        return self.folder.lineage.add(make_patch(version, card or self.model(version).card, replace=replace, add=add))
+    def patched(
+        self, version: str, replace: Arrays, *, add: Arrays | None = None, card: ModelCard | None = None
+    ) -> str:
+        return self.folder.patches.add(make_patch(version, card or self.model(version).card, replace=replace, add=add))
 
     def calibrated(self, version: str, temperature: float) -> str:
         return self.patched(version, {}, card=self.model(version).card.calibrated(temperature, self.plan.sure_above))
@@ -54,8 +58,8 @@ class Run:
             total = self.federation.sum(asks, error_terms(self.examples(farms)), need=1, patience=patience).value
             return number_scores(total, table.target), None
         terms = {
-            "confusion": Term.of_counts((len(classes), len(classes)), self.examples(farms)),
-            "losses": Term((2, len(TEMPERATURES)), bound=1e7 * self.examples(farms), step=1e-6),
+            "confusion": ArraySpec.of_counts((len(classes), len(classes)), self.examples(farms)),
+            "losses": ArraySpec((2, len(TEMPERATURES)), bound=1e7 * self.examples(farms), step=1e-6),
         }
         total = self.federation.sum(asks, terms, need=1, patience=patience).value
         scores = scores_from(total["confusion"], classes)

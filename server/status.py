@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock
 from pydantic import BaseModel
 
-from ..common.credentials import server_home
-from ..common.files import is_locked, write_whole
-from .invitations import invited_farms
+from ..common.io.credentials import server_home
+from ..common.io.files import is_locked, write_atomically
+from .auth.invitations import invited_farms
 
 
 class Status(BaseModel):
@@ -30,7 +30,7 @@ def publishing() -> Iterator[Callable[[Status], None]]:
         nonlocal shown
         if status != shown:
             with suppress(OSError):  # A full disk is the run's to report.
-                write_whole(path, status.model_dump_json().encode())
+                write_atomically(path, status.model_dump_json().encode())
                 shown = status
 
     with FileLock(path.with_suffix(".lock")):

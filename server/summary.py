@@ -6,18 +6,19 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ..common.classes import unaliased
+from ..common.class_names import unaliased
+from ..common.dp.accounting import epsilon_of
 from ..common.errors import UserError
-from ..common.files import require_known_format, write_whole
-from ..common.metrics import Scores
-from ..common.privacy import epsilon_of
+from ..common.io.files import require_known_format, write_atomically
+from ..common.metrics.scores import Scores
 from ..common.report.run import write_report
-from .checkpoint import SUMMARY_FILE, RunFolder, State
+from .checkpoint import SUMMARY_FILE, RunFolder
+from .state import RunState
 
 FORMAT_VERSION = 1
 
 
-def summary_of(state: State) -> dict[str, Any]:
+def summary_of(state: RunState) -> dict[str, Any]:
     plan, scores = state.plan, state.test_scores or state.scores or Scores()
     summary = {
         "format_version": FORMAT_VERSION,
@@ -50,8 +51,8 @@ def summary_of(state: State) -> dict[str, Any]:
     return to_jsonable_python(summary)
 
 
-def write_summary(folder: Path, state: State) -> None:
-    write_whole(folder / SUMMARY_FILE, json.dumps(summary := summary_of(state), indent=1).encode())
+def write_summary(folder: Path, state: RunState) -> None:
+    write_atomically(folder / SUMMARY_FILE, json.dumps(summary := summary_of(state), indent=1).encode())
     write_report(folder, summary)
 
 

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from ..common.classes import Layout, class_key
-from ..common.console import say
+from ..common.class_names import Layout, class_key
+from ..common.data.images.catalogue import list_photos, read_photos
+from ..common.data.images.copies import picture_hashes
+from ..common.data.tables.cells import csv_bytes
 from ..common.errors import UserError
-from ..common.files import refuse_writing_inside
-from ..common.photos.catalogue import list_photos, read_photos
-from ..common.photos.copies import picture_lots
-from ..common.tables.cells import csv_bytes
-from ..server.checkpoint import next_run_folder
+from ..common.io.console import say
+from ..common.io.files import refuse_writing_inside
+from ..server.runs import next_run_folder
 from .leaves import DISEASES, draw_farms, draw_folder
 from .partition import dirichlet_partition
 
@@ -55,7 +55,7 @@ def _draw(scratch: Path) -> tuple[dict[str, Path], list[Path]]:
 
 def _share_out(data: Path, layout: Layout | None, scratch: Path) -> tuple[dict[str, Path], list[Path]]:
     photos = read_photos(list_photos(data, layout).for_learning(), None)
-    lots = picture_lots(photos)
+    lots = picture_hashes(photos)
     # The photos are ordered by their hashes, so any stretch of them is a random sample.
     last_of_class = {class_key(photo.label): row for row, photo in enumerate(photos)}
     unseen = list(last_of_class.values())[: min(DIAGNOSED, max(1, len(photos) // 10))]

@@ -15,16 +15,16 @@ from flwr.server.compat.grid_client_proxy import GridClientProxy
 from flwr.serverapp import Grid, ServerApp
 
 from ..client.task import Task
-from ..common.console import log_to, say, unreported
+from ..common.config.plan import Plan
+from ..common.config.plan_file import load_plan
 from ..common.errors import UserError
-from ..common.plan import Plan
-from ..common.plan_file import load_plan
+from ..common.io.console import log_to, no_progress, say
 from ..server.checkpoint import RunFolder
-from ..server.roster import Result, Roster
-from .deal import Deal, Source
-from .hollow import HollowPrimitives
-from .simulate import deal_out, play
-from .transport import VirtualFarm, VirtualRoster, virtual_client
+from ..server.transport.client_manager import ClientManager, Result
+from .null_crypto import NullCryptography
+from .simulate import partition_data, run_simulation
+from .source import PartitionedData, Source
+from .transport import VirtualClientManager, VirtualFarm, virtual_client
 
 Config = tuple[tuple[str, object], ...]
 
@@ -43,7 +43,7 @@ class _OnNode(Client):
         return self._proxy.fit(replace(ins, config=ins.config | self._address), None, None)
 
 
-class _NodeRoster(VirtualRoster):
+class _NodeRoster(VirtualClientManager):
     def each(self, work: Callable[[str], Result], farms: Sequence[str]) -> Iterator[Result]:
         with ThreadPoolExecutor(FARMS_AT_ONCE) as pool:
             yield from pool.map(work, farms)
@@ -56,7 +56,7 @@ class _AnyFarm(Client):
     def fit(self, ins: FitIns) -> FitRes:
         farm = str(ins.config["farm"])
         folder, tasks = _dealt(self._config, int(ins.config["farms"]), str(ins.config["run"]))
-        return virtual_client(farm, tasks[farm], folder, HollowPrimitives(), unreported, forgetful=True).fit(ins)
+        return virtual_client(farm, tasks[farm], folder, NullCryptography(), no_progress, forgetful=True).fit(ins)
 
 
 def _settings(config: Config, farms: int) -> tuple[Source, Plan, Path | None]:
@@ -74,7 +74,7 @@ def _dealt(config: Config, farms: int, run: str) -> tuple[RunFolder, dict[str, T
     source, plan, _ = _settings(config, farms)
     folder = RunFolder(Path(run))
     with log_to(None):
-        return folder, deal_out(source, plan).tasks(folder.virtual_farms)
+        return folder, partition_data(source, plan).tasks(folder.virtual_farms)
 
 
 def _nodes(grid: Grid) -> list[int]:
@@ -96,16 +96,16 @@ client_app = ClientApp(client_fn=lambda context: _AnyFarm(tuple(context.run_conf
 def main(grid: Grid, context: Context) -> None:
     nodes = _nodes(grid)
 
-    def on_nodes(deal: Deal, folder: RunFolder) -> Roster:
-        roster = _NodeRoster({}, folder)
+    def on_nodes(deal: PartitionedData, folder: RunFolder) -> ClientManager:
+        clients = _NodeRoster({}, folder)
         for place, farm in enumerate(deal.holdings):
             proxy = GridClientProxy(nodes[place % len(nodes)], grid, context.run_id)
             address = {"farm": farm, "farms": len(nodes), "run": str(folder.path.resolve())}
-            roster.farms[farm] = VirtualFarm(farm, _OnNode(proxy, address))
-        return roster
+            clients.farms[farm] = VirtualFarm(farm, _OnNode(proxy, address))
+        return clients
 
     try:
-        play(*_settings(tuple(context.run_config.items()), len(nodes)), on_nodes)
+        run_simulation(*_settings(tuple(context.run_config.items()), len(nodes)), on_nodes)
     except UserError as error:
         say(str(error))
         raise

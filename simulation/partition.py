@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..common.classes import class_numbers, distinct_classes
+from ..common.class_names import class_numbers, distinct_classes
+from ..common.config.plan import MAX_FARMS
 from ..common.errors import UserError
-from ..common.plan import MAX_FARMS
 
 
 def dirichlet_partition(

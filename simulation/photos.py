@@ -4,22 +4,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..client.task import Task
-from ..common.cache import Cache
-from ..common.classes import class_numbers, distinct_classes, named_like, unaliased
+from ..common.class_names import class_numbers, distinct_classes, named_like, unaliased
+from ..common.config.plan import Plan
+from ..common.data.images.catalogue import dataset_key, list_photos, read_photos
+from ..common.data.images.copies import picture_hashes
+from ..common.data.images.holdout import units_of
 from ..common.errors import UserError
-from ..common.files import shown_within
-from ..common.photos.catalogue import key_of, list_photos, read_photos
-from ..common.photos.copies import picture_lots
-from ..common.photos.holdout import units_of
-from ..common.plan import Plan
+from ..common.io.cache import Cache
+from ..common.io.files import shown_within
 from ..field.evaluate import photo_test_set
-from .deal import Deal, Source
+from .corruptions import corrupt_photos
 from .partition import dirichlet_partition, partition_by
-from .spoilt import troubled
+from .source import PartitionedData, Source
 from .troubles import Idle, idle_farms
 
 
-def deal_photos(source: Source, plan: Plan) -> Deal:
+def partition_photos(source: Source, plan: Plan) -> PartitionedData:
     listing, cache = list_photos(source.data, source.layout, source.by), Cache()
     learning = listing.for_learning()
     own_test = None if learning is listing else replace(listing, notes=[])
@@ -30,7 +30,7 @@ def deal_photos(source: Source, plan: Plan) -> Deal:
     if test_labels and max(class_numbers(named_like(test_labels, list(set(labels))), labels)) < 0:
         raise UserError(f"The test photos share no class with {source.data}. Check that both are of the same crop.")
 
-    pictures = picture_lots(photos)
+    pictures = picture_hashes(photos)
     if source.by:
         partition = partition_by([photo.farm for photo in photos])
     else:
@@ -39,12 +39,12 @@ def deal_photos(source: Source, plan: Plan) -> Deal:
     idle = idle_farms(plan, {farm: len(share) for farm, share in clean.items()})
 
     def tasks(scratch: Path) -> dict[str, Task]:
-        from ..client.photos import PhotoTask  # Importing PyTorch takes seconds, so mistakes are reported first.
+        from ..client.tasks.photos import PhotoTask  # Importing PyTorch takes seconds, so mistakes are reported first.
 
         class IdleTask(Idle, PhotoTask):
             pass
 
-        shares = source.chosen(troubled(clean, plan, scratch))
+        shares = source.chosen(corrupt_photos(clean, plan, scratch))
         lots = {farm: pictures[partition[farm]] for farm, share in shares.items() if share is clean.get(farm)}
         return {
             farm: (IdleTask if farm in idle else PhotoTask)(share, cache, lots.get(farm))
@@ -52,9 +52,9 @@ def deal_photos(source: Source, plan: Plan) -> Deal:
             if share
         }
 
-    return Deal(
+    return PartitionedData(
         plan=plan,
-        key=key_of(source.chosen(clean).values()),
+        key=dataset_key(source.chosen(clean).values()),
         holdings={
             farm: sorted(shown_within(source.data, p.path) for p in share)
             for farm, share in source.chosen(clean).items()

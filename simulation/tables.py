@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ..client.tables.task import TableTask
 from ..client.task import Task
-from ..common.classes import distinct_classes
-from ..common.console import counted, say
+from ..client.tasks.tables import TableTask
+from ..common.class_names import distinct_classes
+from ..common.config.plan import Plan
+from ..common.data.tables.cells import heading_key
+from ..common.data.tables.examples import Examples, examples_in, read_for
+from ..common.data.tables.table import Table
 from ..common.errors import UserError
-from ..common.link import name_of
-from ..common.plan import Plan
-from ..common.tables.cells import heading_key
-from ..common.tables.examples import Examples, examples_in, read_for
-from ..common.tables.table import Table
+from ..common.io.console import counted, say
+from ..common.io.hashing import short_hash
 from ..field.tables import table_test_set
-from .deal import Deal, Source
 from .partition import dirichlet_partition, partition_by
+from .source import PartitionedData, Source
 from .troubles import Idle, chosen_farms, idle_farms
 
 QUARTILES = (25, 50, 75)
@@ -29,7 +29,7 @@ class _IdleTask(Idle, TableTask):
     pass
 
 
-def deal_table(source: Source, plan: Plan) -> Deal:
+def partition_table(source: Source, plan: Plan) -> PartitionedData:
     table = read_for(plan, source.data)
     for heading in (*plan.columns, *plan.exclude, *plan.categories):
         table.column(heading)
@@ -68,9 +68,11 @@ def deal_table(source: Source, plan: Plan) -> Deal:
         }
 
     holdings = source.chosen({farm: table.rows[rows].tolist() for farm, rows in partition.items()})
-    return Deal(
+    return PartitionedData(
         plan=plan,
-        key=name_of(b"/".join(rows.tobytes() for rows in (examples.fingerprints, *map(np.array, holdings.values())))),
+        key=short_hash(
+            b"/".join(rows.tobytes() for rows in (examples.fingerprints, *map(np.array, holdings.values())))
+        ),
         holdings=holdings,
         tasks=tasks,
         classes=distinct_classes(set(labels) - {""}),

@@ -6,11 +6,11 @@ import numpy as np
 
 from ..client.task import Learner, Split
 from ..common.arrays import Arrays
-from ..common.console import Report
+from ..common.config.plan import Plan
+from ..common.config.troubles import Trouble
 from ..common.errors import UserError
-from ..common.model.file import Model
-from ..common.plan import Plan
-from ..common.troubles import Trouble
+from ..common.io.console import OnProgress
+from ..common.model.model import Model
 from ..strategies.local import Correction, Training
 
 
@@ -33,9 +33,16 @@ class _IdleLearner:
         self.honest.take(arrays)
 
     def train(
-        self, split: Split, learning_rate: float, correction: Correction, rng: np.random.Generator, report: Report
+        self,
+        split: Split,
+        learning_rate: float,
+        correction: Correction,
+        rng: np.random.Generator,
+        on_progress: OnProgress,
     ) -> Training:
-        return self.honest.train(replace(split, training=split.training[:0]), learning_rate, correction, rng, report)
+        return self.honest.train(
+            replace(split, training=split.training[:0]), learning_rate, correction, rng, on_progress
+        )
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         return self.honest.logits(rows)

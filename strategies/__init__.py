@@ -1,8 +1,8 @@
 """How the farms train together, and how their updates are weighed and combined."""
 
-from ..common.added import added_strategies, registered
+from ..common.config.plan import Plan
+from ..common.config.plugins import added_strategies, registered
 from ..common.errors import UserError
-from ..common.plan import Plan
 from .adaclass import AdaClassStrategy
 from .fedavg import FedAvgStrategy, Weighing
 from .fedbn import FedBNStrategy

@@ -10,7 +10,7 @@ import numpy as np
 from flwr.common import FitRes, log
 from pydantic import ConfigDict, Field, TypeAdapter
 
-from ..common.plan import Plan
+from ..common.config.plan import Plan
 from .fedavg import FedAvgStrategy, Weighing, data_weights, normalised
 
 HARD_PERCENTILE = 25

@@ -14,8 +14,8 @@ from flwr.server.client_proxy import ClientProxy
 from flwr.server.strategy import FedAvg
 
 from ..common.arrays import Arrays, Shapes
+from ..common.config.plan import Plan
 from ..common.errors import reason
-from ..common.plan import Plan
 from .local import Correction, Training
 
 

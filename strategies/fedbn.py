@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ..common.model.anatomy import batch_norm_names
+from ..common.model.trainable import batch_norm_names
 from .fedavg import FedAvgStrategy
 
 

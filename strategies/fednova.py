@@ -14,8 +14,8 @@ class FedNovaStrategy(FedAvgStrategy):
         return {**parameters, EFFORT: (1,)}
 
     def message(self, training: Training, own: Arrays) -> tuple[Arrays, Arrays]:
-        per_step = {name: moved / training.effort for name, moved in training.change.items()}
-        return per_step | {EFFORT: np.array([training.effort], np.float32)}, own
+        per_step = {name: moved / training.local_steps for name, moved in training.change.items()}
+        return per_step | {EFFORT: np.array([training.local_steps], np.float32)}, own
 
     def step(self, mean: Arrays, kept: Arrays, turnout: float) -> tuple[Arrays, Arrays]:
         return {name: mean[EFFORT][0] * per_step for name, per_step in mean.items() if name != EFFORT}, kept

@@ -3,7 +3,7 @@
 from typing import Self
 
 from ..common.arrays import Arrays
-from ..common.plan import Plan
+from ..common.config.plan import Plan
 from .fedavg import FedAvgStrategy
 from .local import Correction
 

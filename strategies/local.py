@@ -17,7 +17,7 @@ class Correction:
 @dataclass(frozen=True)
 class Training:
     change: Arrays
-    effort: float
+    local_steps: float
     """How many gradients went into the change, each counted by its part in it."""
     gradient: Arrays
     """The mean over the steps, before the correction, if that asked for it."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from flwr.common import FitRes
 
-from ..common.arrays import Arrays, Shapes, prefixed, under
-from ..common.model.file import CONTROL
+from ..common.arrays import Arrays, Shapes, add_prefix, select_prefix
+from ..common.model.model import CONTROL
 from .fedavg import FedAvgStrategy, Weighing, equal_weights
 from .local import Correction, Training
 
@@ -20,14 +20,14 @@ class ScaffoldStrategy(FedAvgStrategy):
         return Weighing(equal_weights(results))
 
     def message_shapes(self, parameters: Shapes) -> Shapes:
-        return {**parameters, **prefixed(CONTROL, parameters)}
+        return {**parameters, **add_prefix(CONTROL, parameters)}
 
     def correction(self, control: Arrays, own: Arrays) -> Correction:
         return Correction(shift={name: c - own.get(name, 0) for name, c in control.items()}, wants_gradient=True)
 
     def message(self, training: Training, own: Arrays) -> tuple[Arrays, Arrays]:
         moved = {name: gradient - own.get(name, 0) for name, gradient in training.gradient.items()}
-        return training.change | prefixed(CONTROL, moved), training.gradient
+        return training.change | add_prefix(CONTROL, moved), training.gradient
 
     def step(self, mean: Arrays, kept: Arrays, turnout: float) -> tuple[Arrays, Arrays]:
-        return mean | {CONTROL + name: turnout * moved for name, moved in under(CONTROL, mean).items()}, kept
+        return mean | {CONTROL + name: turnout * moved for name, moved in select_prefix(CONTROL, mean).items()}, kept

@@ -12,15 +12,15 @@ from playwright.sync_api import sync_playwright
 from processes import LIGHT, SMALL, Machine, Processes
 from virtual import MaskingRoster, tamper_with
 
-from farmfed.client.photos import PhotoTask
-from farmfed.common.cache import Cache
+from farmfed.client.tasks.photos import PhotoTask
+from farmfed.common.config.plan import Plan
+from farmfed.common.data.images.catalogue import list_photos, read_photos
+from farmfed.common.io.cache import Cache
 from farmfed.common.model.file import load_model
-from farmfed.common.model.pretrained import hub_file
-from farmfed.common.photos.catalogue import list_photos, read_photos
-from farmfed.common.plan import Plan
-from farmfed.server.checkpoint import open_run
-from farmfed.server.course import conduct
-from farmfed.server.run import Run
+from farmfed.common.model.network.pretrained import hub_file
+from farmfed.server.pipeline import run_pipeline
+from farmfed.server.run import RunContext
+from farmfed.server.runs import open_run
 from farmfed.simulation.leaves import DISEASES, draw_folder
 from farmfed.simulation.partition import farm_names
 
@@ -103,10 +103,10 @@ def in_process(farms, tmp_path):
             shares = {name: read_photos(list_photos(folders[name]), cache) for name in names}
         tasks = {name: PhotoTask(share, cache) for name, share in shares.items()}
         with open_run(tmp_path / out, plan, "test") as (folder, state):
-            roster = MaskingRoster(tasks, folder)
+            clients = MaskingRoster(tasks, folder)
             for name, tamper in tampers.items():
-                tamper_with(roster.farms[name], tamper)
-            conduct(Run(roster, folder, state))
+                tamper_with(clients.farms[name], tamper)
+            run_pipeline(RunContext(clients, folder, state))
         return load_model(folder.path), json.loads((folder.path / "summary.json").read_text())
 
     return run

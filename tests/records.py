@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 
+from farmfed.common.config.plan import Plan
 from farmfed.common.model.file import load_model
-from farmfed.common.plan import Plan
 from farmfed.simulation.simulate import simulate
 
 

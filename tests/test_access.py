@@ -11,15 +11,15 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from processes import QUICK, free_address, until
 
-from farmfed.client.link import LinkDownError, RefusedError, converse, fetch_certificate
-from farmfed.common.credentials import Invitation, pin_of
-from farmfed.common.link import PROTOCOL, Greeting, Standing, parse_address
+from farmfed.client.transport.channel import LinkDownError, RefusedError, answer_polls, fetch_certificate
+from farmfed.common.io.credentials import Invitation, pin_of
+from farmfed.common.protocol.link import PROTOCOL, Greeting, JobStatus, parse_address
 
 
 def greet(address, secret, answer=None, **changes):
     server = parse_address(address)
     greeting = Greeting(**{"protocol": PROTOCOL, "secret": secret, "name": "x", "installation": "a"} | changes)
-    converse(server, fetch_certificate(server), greeting, answer or (lambda poll: pytest.fail(f"was sent {poll}")))
+    answer_polls(server, fetch_certificate(server), greeting, answer or (lambda poll: pytest.fail(f"was sent {poll}")))
 
 
 def test_a_refused_farm_is_told_why_and_sent_nothing(machine):
@@ -44,7 +44,7 @@ def test_an_oversized_reply_is_refused_before_it_is_fetched(machine):
 
     def boast():
         with suppress(LinkDownError):
-            greet(address, secret, lambda poll: Standing(received=poll.size, result="x", size=10**9))
+            greet(address, secret, lambda poll: JobStatus(received=poll.size, result="x", size=10**9))
 
     threading.Thread(target=boast, daemon=True).start()
     server.says("Leaving out hill: its reply of 1,000,000,000 bytes is too large")

@@ -11,7 +11,7 @@ from processes import LIGHT, QUICK, free_address
 from records import harvests, saved
 
 from farmfed.api import UserError, load_model, runs, simulate
-from farmfed.common import added
+from farmfed.common.config import plugins
 from farmfed.simulation.transport import VirtualFarm
 
 PAGE = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
@@ -30,7 +30,7 @@ def test_the_manuals_examples(leaves, monkeypatch):
         for example, own in zip(EXAMPLES, names, strict=True):
             exec(example, own)
     finally:
-        added.registered.clear()
+        plugins.registered.clear()
 
     assert photos["run"].summary["accuracy"] > 0.9
     assert used["answer"]["label"] == "rust"

@@ -12,17 +12,17 @@ from hypothesis import strategies as st
 from records import harvests, learnt, saved
 from test_recipes import run
 
+from farmfed.client.tools.quality import flaw_of
+from farmfed.common.config.plan import Plan
+from farmfed.common.config.plan_file import load_plan
+from farmfed.common.data.images.catalogue import list_photos, read_photos
+from farmfed.common.data.images.decode import decode
 from farmfed.common.errors import UserError
-from farmfed.common.photos.catalogue import list_photos, read_photos
-from farmfed.common.photos.decode import decode
-from farmfed.common.photos.quality import flaw_of
-from farmfed.common.plan import Plan
-from farmfed.common.plan_file import load_plan
-from farmfed.common.tables.linear import gram_of
+from farmfed.common.model.linear import gram_of
 from farmfed.server.contributions.rewards import reward, shares_of
 from farmfed.server.contributions.shapley import exact_values, sampled_values
-from farmfed.server.contributions.worth import StandIn
-from farmfed.simulation.spoilt import troubled
+from farmfed.server.contributions.utility import SurrogateRidge
+from farmfed.simulation.corruptions import corrupt_photos
 
 seeds = st.integers(0, 2**32 - 1)
 VALUED = {"privacy": "trusted-server", "contributions": True}
@@ -35,7 +35,7 @@ def game(seed, sizes):
         terms = rng.normal(size=(rows, 4))
         return gram_of(terms, np.eye(3)[(terms @ slopes + rng.normal(size=(rows, 3))).argmax(axis=1)])
 
-    return np.array([gram(rows) for rows in sizes]), partial(StandIn(3, 1).explained, judge=gram(200))
+    return np.array([gram(rows) for rows in sizes]), partial(SurrogateRidge(3, 1).explained, judge=gram(200))
 
 
 @given(seeds, st.lists(st.integers(1, 30), min_size=1, max_size=4))
@@ -105,7 +105,7 @@ def test_photos_are_spoilt_as_the_plan_says(leaves, tmp_path):
     photos = read_photos(list_photos(leaves / "test"), None)
 
     def spoilt(kind, **keys):
-        shares = troubled(
+        shares = corrupt_photos(
             {"big": photos[5:], "small": photos[:5]}, Plan(troubles=[{"kind": kind, "largest": 1} | keys]), tmp_path
         )
         assert shares["small"] == photos[:5]

@@ -10,14 +10,14 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-from farmfed.common.model.fast import load_fast
-from farmfed.common.photos.decode import decode
+from farmfed.common.data.images.decode import decode
+from farmfed.common.model.onnx.inference import load_onnx_model
 from farmfed.field.predict import Diagnosis, combined, predict
 
 
 @pytest.fixture
 def model(simulated):
-    return load_fast(simulated)
+    return load_onnx_model(simulated)
 
 
 def test_the_model_is_not_sure_of_what_it_has_not_seen(model, leaves, tmp_path):

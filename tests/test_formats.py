@@ -6,15 +6,22 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from safetensors import safe_open
 
-from farmfed.common.arrays import pack, restored, round_rows, round_with_carry, size_limit, unpack
-from farmfed.common.cache import Cache
-from farmfed.common.classes import class_numbers, distinct_classes
-from farmfed.common.console import printable
-from farmfed.common.credentials import Invitation
+from farmfed.common.class_names import class_numbers, distinct_classes
 from farmfed.common.errors import BadMessageError, UserError
-from farmfed.common.link import parse_address
+from farmfed.common.io.cache import Cache
+from farmfed.common.io.console import printable
+from farmfed.common.io.credentials import Invitation
 from farmfed.common.model.file import load_model
-from farmfed.common.model.lineage import Lineage, make_patch
+from farmfed.common.model.patches import PatchStore, make_patch
+from farmfed.common.protocol.compression import (
+    dequantize,
+    pack,
+    quantize_rows,
+    quantize_with_feedback,
+    size_limit,
+    unpack,
+)
+from farmfed.common.protocol.link import parse_address
 
 tensors = arrays(np.float32, array_shapes(min_dims=0), elements=st.floats(-1e6, 1e6, width=32))
 invitations = st.builds(
@@ -34,22 +41,22 @@ def test_arrays_survive_packing_within_their_limit(named):
 def test_rounding_delays_error_and_loses_none(seed, coarseness):
     changes, carry, arrived = np.random.default_rng(seed).standard_t(2, (6, 300)).astype(np.float32), {}, 0
     for change in changes:
-        sent, carry = round_with_carry({"w": change}, carry, coarseness)
+        sent, carry = quantize_with_feedback({"w": change}, carry, coarseness)
         arrived += unpack(pack(sent), 10**6)["w"]
     np.testing.assert_allclose(arrived + carry.get("w", 0), changes.sum(axis=0), atol=1e-3)
 
 
 @given(arrays(np.float32, array_shapes(min_dims=2, max_dims=2), elements=st.floats(-1e6, 1e6, width=32)))
 def test_rounded_rows_keep_their_own_precision(matrix):
-    error = np.abs(unpack(pack(round_rows("m", matrix)), 10**6)["m"] - matrix)
+    error = np.abs(unpack(pack(quantize_rows("m", matrix)), 10**6)["m"] - matrix)
     assert (error.max(axis=1) <= 2e-5 * np.abs(matrix).max(axis=1) + 1e-37).all()
 
 
 def test_a_rounded_update_is_small_and_batch_norm_stays_exact():
     values = np.random.default_rng(0).normal(size=200_000).astype(np.float32)
-    sent, _ = round_with_carry({"conv.weight": values, "bn.running_var": values[:9]}, {}, 2)
+    sent, _ = quantize_with_feedback({"conv.weight": values, "bn.running_var": values[:9]}, {}, 2)
     assert len(pack(sent)) * 8 / len(values) < 1.9
-    np.testing.assert_equal(restored(sent)["bn.running_var"], values[:9])
+    np.testing.assert_equal(dequantize(sent)["bn.running_var"], values[:9])
 
 
 @pytest.mark.parametrize(
@@ -117,7 +124,7 @@ def test_a_newer_or_damaged_model_is_explained(simulated, tmp_path):
 
 
 def test_a_farm_rebuilds_the_model_from_the_patches_that_it_lacks(simulated, tmp_path):
-    model, server, farm = load_model(simulated), Lineage(tmp_path / "server"), Lineage(tmp_path / "farm")
+    model, server, farm = load_model(simulated), PatchStore(tmp_path / "server"), PatchStore(tmp_path / "farm")
     root = server.add(make_patch(None, None, replace=model.weights))
     tip = server.add(make_patch(root, model.card, replace={}, add={"readout.bias": np.ones(4, np.float32)}))
     fetched = []
@@ -126,7 +133,7 @@ def test_a_farm_rebuilds_the_model_from_the_patches_that_it_lacks(simulated, tmp
     assert fetched == [tip, root]
     np.testing.assert_equal(farm.model(tip).weights["readout.bias"], model.weights["readout.bias"] + 1)
     farm.forget_older_than(-1)
-    assert (Lineage(tmp_path / "farm").first_missing(tip), farm.first_missing(root)) == (tip, None)
+    assert (PatchStore(tmp_path / "farm").first_missing(tip), farm.first_missing(root)) == (tip, None)
 
 
 def test_a_full_cache_keeps_what_is_in_use_and_drops_what_is_not(tmp_path):

@@ -9,9 +9,9 @@ from flwr.client import NumPyClient
 from flwr.common import FitIns, ndarrays_to_parameters, parameters_to_ndarrays
 from flwr.server.superlink.fleet.grpc_bidi.grpc_bridge import GrpcBridgeClosed
 
-from farmfed.client import jobs as farm_side
-from farmfed.server.jobs import RemoteFarm
-from farmfed.server.roster import FarmLostError
+from farmfed.client.transport import jobs as farm_side
+from farmfed.server.transport.client_manager import FarmLostError
+from farmfed.server.transport.jobs import RemoteFarm
 
 SENT = np.arange(5000.0)
 
@@ -21,18 +21,18 @@ class Doubler(NumPyClient):
 
     piece_bytes = 4096
 
-    def __init__(self, folder, work=lambda report: None, restart_at=()):
+    def __init__(self, folder, work=lambda on_progress: None, restart_at=()):
         self.folder, self.work, self.restart_at = folder, work, restart_at
-        self.jobs, self.exchanges, self.bytes_down = farm_side.Jobs(folder), 0, 0
+        self.jobs, self.exchanges, self.bytes_down = farm_side.JobRunner(folder), 0, 0
 
     def fit(self, parameters, config):
-        self.work(self.jobs.report)
+        self.work(self.jobs.on_progress)
         return [2 * parameters[0]], 1, {}
 
     def exchange(self, poll):
         self.exchanges += 1
         if self.exchanges in self.restart_at:
-            self.jobs = farm_side.Jobs(self.folder)
+            self.jobs = farm_side.JobRunner(self.folder)
             raise GrpcBridgeClosed
         self.bytes_down += len(poll.piece)
         return self.jobs.answer(poll, self, lambda *_: None)
@@ -58,10 +58,10 @@ def test_an_upload_survives_a_power_cut(tmp_path):
 
 
 def test_a_slow_farm_is_waited_for(tmp_path):
-    def slowly(report):
+    def slowly(on_progress):
         for step in range(1, 150):
             time.sleep(0.02)
-            report(step / 150)
+            on_progress(step / 150)
 
     np.testing.assert_equal(Doubler(tmp_path, slowly).doubled(patience=0.1), 2 * SENT)
 
@@ -69,10 +69,10 @@ def test_a_slow_farm_is_waited_for(tmp_path):
 def test_a_stuck_farm_is_not(tmp_path):
     released = threading.Event()
     with pytest.raises(FarmLostError, match="no progress"):
-        Doubler(tmp_path, lambda report: released.wait(60)).doubled(patience=0.02)
+        Doubler(tmp_path, lambda on_progress: released.wait(60)).doubled(patience=0.02)
     released.set()
 
 
 def test_nor_is_one_that_keeps_crashing(tmp_path):
     with pytest.raises(FarmLostError, match="keeps starting"):
-        Doubler(tmp_path, lambda report: time.sleep(0.1), restart_at=range(13, 10**4, 13)).doubled()
+        Doubler(tmp_path, lambda on_progress: time.sleep(0.1), restart_at=range(13, 10**4, 13)).doubled()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from farmfed.common.plan import Plan
+from farmfed.common.config.plan import Plan
 
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farmfed.common.classes import class_key, named_like
+from farmfed.common.class_names import class_key, named_like
+from farmfed.common.data.images.catalogue import Photo, list_photos
+from farmfed.common.data.images.holdout import held_out_order
+from farmfed.common.data.tables.cells import csv_bytes
 from farmfed.common.errors import UserError
-from farmfed.common.photos.catalogue import Photo, list_photos
-from farmfed.common.photos.holdout import held_out_order
-from farmfed.common.tables.cells import csv_bytes
 from farmfed.common.typos import look_alikes
 
 

@@ -11,24 +11,25 @@ from hypothesis import strategies as st
 from virtual import MaskingRoster, tamper_with, with_payload
 
 from farmfed.client.consent import Consent, DeclinedError
-from farmfed.client.masking import Masker, StaleSessionError
-from farmfed.common.masks.circle import Circle, Masking
-from farmfed.common.masks.grid import OutOfRangeError, Term, Words, grid_for
-from farmfed.common.masks.primitives import BOX_BYTES, Primitives
-from farmfed.common.messages import Count, Holdings, Keys, Reveal, Share, Update
-from farmfed.common.plan import Plan
-from farmfed.server.checkpoint import RunFolder, State
-from farmfed.server.exchange import TooFewFarmsError, payload_of
-from farmfed.server.federation import BadSumError
-from farmfed.server.roster import FarmLostError
-from farmfed.server.run import Run
+from farmfed.client.secagg import SecAggClient, StaleSessionError
+from farmfed.common.config.plan import Plan
+from farmfed.common.protocol.messages import Count, DatasetInfo, Keys, Reveal, Share, Update
+from farmfed.common.secagg.crypto import BOX_BYTES, Cryptography
+from farmfed.common.secagg.neighbourhood import Masking, Neighbourhood
+from farmfed.common.secagg.quantization import ArraySpec, OutOfRangeError, QuantizedMessage, quantizer_for
+from farmfed.server.aggregation.dispatch import TooFewFarmsError, payload_of
+from farmfed.server.aggregation.federation import BadSumError
+from farmfed.server.checkpoint import RunFolder
+from farmfed.server.run import RunContext
+from farmfed.server.state import RunState
+from farmfed.server.transport.client_manager import FarmLostError
 
 CLASSES = "abcde"
 STEPS = ("keys", "share", "count", "reveal")
 
 
 def labelled(labels):
-    holdings = Holdings(examples=len(labels), classes=tuple(CLASSES))
+    holdings = DatasetInfo(examples=len(labels), classes=tuple(CLASSES))
     return SimpleNamespace(labels=labels, prepare=lambda plan: None, holdings=lambda: holdings)
 
 
@@ -36,16 +37,16 @@ def counting(folder, farms, tampers):
     """Gives each farm's true counts, and a way to ask for their sum."""
     counts = {f"farm-{n:02}": np.random.default_rng(n).integers(1, 60, len(CLASSES)) for n in range(farms)}
     tasks = {farm: labelled(list(np.repeat(list(CLASSES), own))) for farm, own in counts.items()}
-    state, run_folder = State(plan=Plan(), source=""), RunFolder(folder)
-    roster = MaskingRoster(tasks, run_folder)
-    run = Run(roster, run_folder, state)
+    state, run_folder = RunState(plan=Plan(), source=""), RunFolder(folder)
+    clients = MaskingRoster(tasks, run_folder)
+    run = RunContext(clients, run_folder, state)
     run.membership.admit_arrivals()
     for number, tamper in tampers.items():
-        tamper_with(roster.farms[f"farm-{number:02}"], tamper)
+        tamper_with(clients.farms[f"farm-{number:02}"], tamper)
     ask = Count(plan=state.plan, places={name: at for at, name in enumerate(CLASSES)}, classes=5, alone_in=())
 
     def add_up(need=None, names=counts, bound=10**4):
-        return run.federation.sum(dict.fromkeys(names, ask), {"counts": Term.of_counts((5,), bound)}, need=need)
+        return run.federation.sum(dict.fromkeys(names, ask), {"counts": ArraySpec.of_counts((5,), bound)}, need=need)
 
     return counts, add_up
 
@@ -109,16 +110,16 @@ def test_fixed_point_never_wraps_or_clips_silently(seed, farms, exponent, undere
     scale, rng = 10.0**exponent, np.random.default_rng(seed)
     # Many farms send the same, which is the worst case for the total.
     parts = [(rng.normal(0, scale, 9), copies) for copies in (1, farms - 1) if copies]
-    terms = {"x": Term((9,), scale * 10.0**-underestimate, scale * 10.0**-digits)}
+    terms = {"x": ArraySpec((9,), scale * 10.0**-underestimate, scale * 10.0**-digits)}
 
     def add_up(terms):
-        grids = {"x": grid_for(terms["x"], farms)}
-        total = Words(grids)
+        quantizers = {"x": quantizer_for(terms["x"], farms)}
+        total = QuantizedMessage(quantizers)
         for values, copies in parts:
-            (words := Words(grids)).write({"x": values})
+            (words := QuantizedMessage(quantizers)).write({"x": values})
             for _ in range(copies):
                 total.add(words.content)
-        return total.read(farms)["x"], grids["x"].step
+        return total.read(farms)["x"], quantizers["x"].step
 
     try:
         total, step = add_up(terms)
@@ -129,7 +130,7 @@ def test_fixed_point_never_wraps_or_clips_silently(seed, farms, exponent, undere
 
 
 def test_what_is_not_a_number_is_never_summed():
-    (words := Words({"x": grid_for(Term((2,), 1, 0.1), 1)})).write({"x": np.array([0, np.nan])})
+    (words := QuantizedMessage({"x": quantizer_for(ArraySpec((2,), 1, 0.1), 1)})).write({"x": np.array([0, np.nan])})
     with pytest.raises(ValueError, match="not finite"):
         words.read(1)
 
@@ -137,17 +138,22 @@ def test_what_is_not_a_number_is_never_summed():
 @pytest.fixture
 def wary(tmp_path):
     """Five farms that do not trust the server, at the start of a session. The first keeps its secrets on disk."""
-    maskers = [Masker(Primitives(), None if n else tmp_path, Consent(trusts_server=False)) for n in range(5)]
+    maskers = [SecAggClient(Cryptography(), None if n else tmp_path, Consent(trusts_server=False)) for n in range(5)]
     keys = {n: one.answer(Keys(session="0" * 32, recoverable=True), b"").hex() for n, one in enumerate(maskers)}
-    circles = [Circle(session="0" * 32, me=n, keys=keys, threshold=3) for n in range(5)]
-    masking = Masking(circle=circles[0], among=range(5), number=1, grids={"x": grid_for(Term((4,), 9, 0.1), 5)})
-    return maskers, circles, masking
+    neighbourhoods = [Neighbourhood(session="0" * 32, me=n, keys=keys, threshold=3) for n in range(5)]
+    masking = Masking(
+        neighbourhood=neighbourhoods[0],
+        among=range(5),
+        number=1,
+        quantizers={"x": quantizer_for(ArraySpec((4,), 9, 0.1), 5)},
+    )
+    return maskers, neighbourhoods, masking
 
 
 def test_a_farm_never_uses_a_mask_twice_even_after_a_restart(wary, tmp_path):
     (farm, *_), _, masking = wary
     sent = farm.masked({"x": np.ones(4)}, masking)
-    restarted = Masker(Primitives(), tmp_path, Consent(trusts_server=False))
+    restarted = SecAggClient(Cryptography(), tmp_path, Consent(trusts_server=False))
     assert restarted.masked({"x": np.ones(4)}, masking) == sent
     for values, asked in ((np.zeros(4), masking), (np.ones(4), masking.model_copy(update={"number": 2}))):
         with pytest.raises(StaleSessionError):
@@ -155,17 +161,19 @@ def test_a_farm_never_uses_a_mask_twice_even_after_a_restart(wary, tmp_path):
 
 
 def test_a_farm_never_reveals_both_shares_of_another(wary):
-    maskers, circles, _ = wary
-    boxes = b"".join(m.answer(Share(circle=c), b"")[:BOX_BYTES] for m, c in zip(maskers, circles, strict=True))
-    reveal = Reveal(circle=circles[0], senders=range(5), in_sum=range(4), farms_in_sum=4)
+    maskers, neighbourhoods, _ = wary
+    boxes = b"".join(
+        m.answer(Share(neighbourhood=c), b"")[:BOX_BYTES] for m, c in zip(maskers, neighbourhoods, strict=True)
+    )
+    reveal = Reveal(neighbourhood=neighbourhoods[0], senders=range(5), in_sum=range(4), farms_in_sum=4)
     maskers[0].answer(reveal, boxes)
     with pytest.raises(StaleSessionError):
         maskers[0].answer(reveal.model_copy(update={"in_sum": (0, 1, 2, 3, 4)}), boxes)
 
 
 def test_a_farm_declines_what_would_show_its_part(wary):
-    (farm, *_), (circle, *_), masking = wary
-    pair = circle.model_copy(update={"keys": {n: circle.keys[n] for n in (0, 1)}, "threshold": 2})
+    (farm, *_), (neighbourhood, *_), masking = wary
+    pair = neighbourhood.model_copy(update={"keys": {n: neighbourhood.keys[n] for n in (0, 1)}, "threshold": 2})
     for change in ({"among": (0, 1)}, {"among": (0, 1), "circle": pair}):
         with pytest.raises(DeclinedError, match="too few farms"):
             farm.masked({"x": np.ones(4)}, masking.model_copy(update=change))

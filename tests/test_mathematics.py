@@ -7,19 +7,20 @@ from scipy.spatial.distance import jensenshannon
 from sklearn.linear_model import Ridge
 from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support, roc_auc_score
 
-from farmfed.client.sums import FeatureRows, product
-from farmfed.common.calibration import best_temperature, calibration_error, calibration_losses, log_softmax
-from farmfed.common.console import unreported
-from farmfed.common.crossfit import Terms, cross_fit
-from farmfed.common.metrics import confusion_counts, jensen_shannon, scores_from
-from farmfed.common.model import home, reading
-from farmfed.common.model.file import Card, Model
-from farmfed.common.plan import Plan
-from farmfed.common.roc import roc_counts, roc_curves
+from farmfed.client.crossfit import DesignMatrix, cross_fit
+from farmfed.client.handlers.readout import FeatureRows, product
+from farmfed.common.config.plan import Plan
+from farmfed.common.io.console import no_progress
+from farmfed.common.metrics.calibration import best_temperature, calibration_error, calibration_losses, log_softmax
+from farmfed.common.metrics.roc import roc_counts, roc_curves
+from farmfed.common.metrics.scores import confusion_counts, jensen_shannon, scores_from
+from farmfed.common.model import ood, readout
+from farmfed.common.model.card import ModelCard
+from farmfed.common.model.model import Model
 from farmfed.field.export import to_int8
-from farmfed.server.checkpoint import Round
-from farmfed.server.pacing import learning_rate, reason_to_stop
-from farmfed.server.ridge import from_scratch, ridge_steps
+from farmfed.server.stages.photos.conjugate_gradients import from_scratch, ridge_steps
+from farmfed.server.stages.rounds.schedule import learning_rate, reason_to_stop
+from farmfed.server.state import Round
 from farmfed.simulation.partition import dirichlet_partition
 from farmfed.simulation.study.statistics import beyond_chance, paired
 
@@ -133,8 +134,8 @@ def test_early_stopping(keys, accuracies, stops):
 def test_a_cross_fit_equals_refitting_without_each_unit(seed, rows, columns, kinds):
     rng = np.random.default_rng(seed)
     features, y, units = rng.normal(size=(rows, columns)), rng.normal(size=(rows, 3)), np.arange(rows) % 4
-    terms = Terms(features, magnitudes=kinds == 2)
-    z = reading.terms(terms.moments, features, kinds * columns)
+    terms = DesignMatrix(features, magnitudes=kinds == 2)
+    z = readout.terms(terms.moments, features, kinds * columns)
     fit, ridge = cross_fit(terms, y, units, 2), Ridge(alpha=2, fit_intercept=False)
     np.testing.assert_allclose(fit.weights, ridge.fit(z, y).coef_, atol=1e-4)
     expected = ridge.fit(z[units > 0], y[units > 0]).predict(z[units == 0])
@@ -146,7 +147,7 @@ def test_adapting_never_changes_an_answer_outside_the_farms_classes(seed, classe
     rng = np.random.default_rng(seed)
     shared, local = rng.normal(size=(2, 50, classes)) * [[[1]], [[9]]]
     held = rng.permutation(classes) < rng.integers(1, classes + 1)
-    before, after = shared.argmax(axis=1), reading.adapted(shared, local, held.astype(float)).argmax(axis=1)
+    before, after = shared.argmax(axis=1), readout.adapted(shared, local, held.astype(float)).argmax(axis=1)
     among_held = np.where(held, shared + local, -np.inf).argmax(axis=1)
     np.testing.assert_equal(after, np.where(held[before], among_held, before))
 
@@ -155,8 +156,8 @@ def test_adapting_never_changes_an_answer_outside_the_farms_classes(seed, classe
 def test_a_homes_limit_takes_in_its_photos_and_not_the_junk_among_them(seed, junk):
     classes = np.random.default_rng(seed).lognormal([[1], [2]], 0.3, (2, 1000))
     with_junk = np.hstack([classes, np.full((2, int(1000 * junk)), 300)])
-    counts = np.array([np.histogram(own, [0, *home.DISTANCES])[0] for own in with_junk])
-    limits = home.limit_of_home(counts)["readout.home_limit"].T
+    counts = np.array([np.histogram(own, [0, *ood.DISTANCES])[0] for own in with_junk])
+    limits = ood.limit_of_home(counts)["readout.home_limit"].T
     assert (classes <= limits).mean(axis=1).min() >= 0.93
     assert (limits < 8 * np.exp([[1], [2]])).all()
 
@@ -228,10 +229,10 @@ def test_a_farms_product_is_that_of_the_read_outs_terms(seed, rows, kinds, gradi
     )
     weights = {"readout.mean": mean, "readout.scale": scale, "head.bias": bias, "readout.bias": bias}
     model, labels = (
-        Model(Card(architecture={"backbone": "x"}, classes=tuple("abc")), weights),
+        Model(ModelCard(architecture={"backbone": "x"}, classes=tuple("abc")), weights),
         rng.integers(3, size=rows + 5),
     )
-    found = product(FeatureRows([features], labels, "", unreported), rows, model, directions, gradient=gradient)
-    z = reading.terms(weights, features[:rows].astype(float), 20 * kinds)
+    found = product(FeatureRows([features], labels, "", no_progress), rows, model, directions, gradient=gradient)
+    z = readout.terms(weights, features[:rows].astype(float), 20 * kinds)
     expected = (z @ directions.T - gradient * (np.eye(3)[labels[:rows]] - bias)).T @ z
     np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())

@@ -4,16 +4,17 @@ import safetensors.torch
 import timm
 import torch
 
+from farmfed.common.config.plan import Plan
 from farmfed.common.errors import UserError
-from farmfed.common.model import frozen, graph
-from farmfed.common.model.fast import FastModel
-from farmfed.common.model.file import Model
-from farmfed.common.model.graph import fast_form
-from farmfed.common.model.hybrid import Hybrid, network_of
-from farmfed.common.model.pooling import texture
-from farmfed.common.model.pretrained import card_for, fresh_layers, hub_file, pretrained_backbone
-from farmfed.common.model.speed import quickened
-from farmfed.common.plan import Plan
+from farmfed.common.model.model import Model
+from farmfed.common.model.network import frozen
+from farmfed.common.model.network.hybrid import Hybrid, network_of
+from farmfed.common.model.network.pooling import texture
+from farmfed.common.model.network.pretrained import card_for, fresh_layers, hub_file, pretrained_backbone
+from farmfed.common.model.network.speed import tuned_for_training
+from farmfed.common.model.onnx import export
+from farmfed.common.model.onnx.export import export_onnx
+from farmfed.common.model.onnx.inference import OnnxModel
 
 PIXELS = np.random.default_rng(0).integers(256, size=(3, 96, 96, 3), dtype=np.uint8)
 
@@ -76,13 +77,13 @@ def test_a_new_hybrid_gives_the_pretrained_features(backbone):
 def test_the_frozen_pass_and_the_fast_form_agree_with_pytorch(backbone):
     """HRNet is no chain of stages, and so runs whole."""
     model = stirred(starting_model(backbone=backbone, pretrained=backbone in ("efficientnet_b0", "resnet34")))
-    passes = frozen.Frozen(model)
+    passes = frozen.FrozenNetwork(model)
     maps, lower = passes.run("trunk", PIXELS)
     features = np.hstack([lower, *passes.run("upper", maps)[::-1]])
     assert features.shape == (3, *model.weights["readout.mean"].shape)
     with torch.no_grad():
         np.testing.assert_allclose(model.logits(features), network_of(model)(torch.tensor(PIXELS)), atol=0.01)
-    fast = FastModel(fast_form(model).SerializeToString(), backbone)
+    fast = OnnxModel(export_onnx(model).SerializeToString(), backbone)
     np.testing.assert_allclose([fast(one).probabilities for one in PIXELS], model.diagnosis(features)[0], atol=0.01)
 
 
@@ -90,7 +91,7 @@ def test_the_heat_of_a_texture_adds_up_to_its_part_of_the_score():
     one, slopes, kept = (
         torch.arange(315.0).sin().reshape(1, 9, 5, 7),
         torch.arange(20.0).cos()[None],
-        graph._Kept(texture),
+        export._Kept(texture),
     )
     added, count = kept.by_place(one, slopes)
     torch.testing.assert_close(added.mean(), (kept(one).flatten(1) * slopes[:, -count:]).sum())
@@ -99,17 +100,17 @@ def test_the_heat_of_a_texture_adds_up_to_its_part_of_the_score():
 
 def test_the_pass_that_cuda_takes_agrees_with_onnx_runtime(monkeypatch):
     model = stirred(starting_model())
-    expected = frozen.Frozen(model).run("trunk", PIXELS)
+    expected = frozen.FrozenNetwork(model).run("trunk", PIXELS)
     monkeypatch.setattr(frozen, "_recent", {})
     monkeypatch.setattr(frozen, "_onnx_pass", lambda module, _: frozen.torch_pass(module, torch.device("cpu")))
-    for found, wanted in zip(frozen.Frozen(model).run("trunk", PIXELS), expected, strict=True):
+    for found, wanted in zip(frozen.FrozenNetwork(model).run("trunk", PIXELS), expected, strict=True):
         assert found.dtype == wanted.dtype
         assert np.linalg.norm(found.astype(float) - wanted) < 0.02 * np.linalg.norm(wanted.astype(float))
 
 
 def test_every_block_learns_and_the_speed_ups_leave_gradients_alone():
     model, gradients = stirred(starting_model()), []
-    for network in (network_of(model), quickened(network_of(model))):
+    for network in (network_of(model), tuned_for_training(network_of(model))):
         network(torch.tensor(PIXELS)).square().sum().backward()
         gradients.append({name: parameter.grad for name, parameter in network.named_parameters()})
     for name, plain in gradients[0].items():

@@ -10,14 +10,16 @@ from hypothesis import strategies as st
 from processes import SMALL, free_address
 from scipy.stats import chisquare, norm
 
-from farmfed.client import private
-from farmfed.client.sums import FeatureRows
-from farmfed.common.console import unreported
+from farmfed.client.handlers import dp
+from farmfed.client.handlers.readout import FeatureRows
+from farmfed.common.config.plan_file import load_plan
+from farmfed.common.dp.accounting import epsilon_of, rho_for
+from farmfed.common.dp.noise import LEVELS, discrete_gaussian, noisy
 from farmfed.common.errors import UserError
-from farmfed.common.model.file import Architecture, Card, Model
-from farmfed.common.plan_file import load_plan
-from farmfed.common.privacy import LEVELS, discrete_gaussian, epsilon_of, noisy, rho_for
-from farmfed.server.roster import FarmLostError
+from farmfed.common.io.console import no_progress
+from farmfed.common.model.card import Architecture, ModelCard
+from farmfed.common.model.model import Model
+from farmfed.server.transport.client_manager import FarmLostError
 from farmfed.simulation.leaves import DISEASES
 
 
@@ -52,14 +54,14 @@ def test_one_example_moves_a_release_by_at_most_one(seed, what, exponent, is_hel
 
     weights = {"readout.mean": draw(40), "readout.scale": np.abs(draw(40)), "head.bias": draw(3)}
     weights |= {"readout.weight": draw(3, 40, scale=10.0**exponent), "readout.bias": draw(3)}
-    model = Model(Card(architecture=Architecture(backbone="resnet34"), classes=tuple("abc")), weights)
+    model = Model(ModelCard(architecture=Architecture(backbone="resnet34"), classes=tuple("abc")), weights)
     features, labels, row = draw(100, 40), rng.integers(3, size=100), 90 if is_held_out else 5
     features[row] *= 10.0 ** rng.integers(-9, 9)
 
     def release(kept):
-        rows = FeatureRows([features[kept]], labels[kept], "", unreported)
+        rows = FeatureRows([features[kept]], labels[kept], "", no_progress)
         with np.errstate(all="ignore"):
-            return private.total(what, rows, int(kept[:80].sum()), model, weights["readout.weight"])
+            return dp.total(what, rows, int(kept[:80].sum()), model, weights["readout.weight"])
 
     change = release(np.ones(100, bool)) - release(np.arange(100) != row)
     assert np.linalg.norm(change) <= 1.001

@@ -5,13 +5,13 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from farmfed.common.cache import Cache
+from farmfed.client.training.augment import augmented
+from farmfed.common.data.images.catalogue import list_photos, pixels_of, read_photos
+from farmfed.common.data.images.copies import picture_hashes
+from farmfed.common.data.images.decode import UnreadablePhotoError, decode
+from farmfed.common.data.images.enhancement import enhanced
 from farmfed.common.errors import UserError
-from farmfed.common.photos.augment import augmented
-from farmfed.common.photos.catalogue import list_photos, pixels_of, read_photos
-from farmfed.common.photos.copies import picture_lots
-from farmfed.common.photos.decode import UnreadablePhotoError, decode
-from farmfed.common.photos.published import enhanced
+from farmfed.common.io.cache import Cache
 from farmfed.simulation.leaves import draw_folder
 
 
@@ -48,20 +48,20 @@ def test_copies_share_their_lot_and_other_photos_do_not(tmp_path):
     original.resize((700, 700)).save(copies / "larger.png")
     ImageOps.mirror(original).save(copies / "mirrored.png")
     original.rotate(90).save(copies / "turned.webp")
-    assert len(set(picture_lots(read_photos(list_photos(tmp_path / "photos"), None)))) == 30
+    assert len(set(picture_hashes(read_photos(list_photos(tmp_path / "photos"), None)))) == 30
 
 
 def test_plain_noisy_pictures_are_not_copies(tmp_path):
     (folder := tmp_path / "photos" / "green").mkdir(parents=True)
     for number, noise in enumerate(np.random.default_rng(0).normal(0, 20, (20, 64, 64, 3))):
         Image.fromarray((noise + np.array([90, 160, 90])).astype(np.uint8)).save(folder / f"{number}.png")
-    assert len(set(picture_lots(read_photos(list_photos(tmp_path / "photos"), None)))) == 20
+    assert len(set(picture_hashes(read_photos(list_photos(tmp_path / "photos"), None)))) == 20
 
 
 def test_the_maize_copies_are_found(shared):
     photos = read_photos(list_photos(shared / "maize" / "train"), None)
     labels = {}
-    for photo, lot in zip(photos, picture_lots(photos), strict=True):
+    for photo, lot in zip(photos, picture_hashes(photos), strict=True):
         labels.setdefault(lot, set()).add(photo.label)
     assert len(photos) == 4347 - 69
     assert sum(len(names) > 1 for names in labels.values()) == 220

@@ -6,14 +6,14 @@ import pytest
 from processes import LIGHT
 from sklearn.linear_model import Ridge
 
-from farmfed.common.cache import Cache
+from farmfed.common.config.plan import Plan
+from farmfed.common.data.images.catalogue import list_photos, read_photos
+from farmfed.common.data.images.features import FeatureExtractor
 from farmfed.common.errors import UserError
+from farmfed.common.io.cache import Cache
 from farmfed.common.model.file import load_model
-from farmfed.common.model.frozen import Frozen
-from farmfed.common.model.pretrained import hub_file, pretrained_backbone
-from farmfed.common.photos.catalogue import list_photos, read_photos
-from farmfed.common.photos.features import Extractor
-from farmfed.common.plan import Plan
+from farmfed.common.model.network.frozen import FrozenNetwork
+from farmfed.common.model.network.pretrained import hub_file, pretrained_backbone
 from farmfed.simulation.simulate import simulate
 
 
@@ -26,7 +26,7 @@ def test_quick_is_the_pooled_fit_however_the_photos_are_spread(leaves):
     runs = [run(leaves / "train", recipe="quick", farms=f, alpha=a) for f, a in ((1, 1), (10, 0.1), (50, 1))]
     model, summary = runs[0]
     photos = read_photos(list_photos(leaves / "train"), Cache())
-    features = np.concatenate(list(Extractor(model, Cache()).features(photos))).astype(np.float64)
+    features = np.concatenate(list(FeatureExtractor(model, Cache()).features(photos))).astype(np.float64)
     z = (features - features.mean(axis=0)) / np.sqrt(features.var(axis=0) + 1e-5)
     y = np.eye(4)[[model.card.classes.index(photo.label) for photo in photos]]
     terms, shares = np.hstack([z, np.abs(z) - 0.75]), y.mean(axis=0)
@@ -45,7 +45,7 @@ def test_quick_is_the_pooled_fit_however_the_photos_are_spread(leaves):
 
 def test_a_second_run_reuses_the_cache(leaves, monkeypatch):
     first, _ = run(leaves / "test", recipe="quick")
-    monkeypatch.setattr(Frozen, "run", lambda *_: pytest.fail("a photo went through the network again"))
+    monkeypatch.setattr(FrozenNetwork, "run", lambda *_: pytest.fail("a photo went through the network again"))
     assert run(leaves / "test", recipe="quick")[0].to_bytes() == first.to_bytes()
 
 

@@ -12,11 +12,11 @@ from records import harvests, learnt, saved
 from virtual import vanishing_after
 
 from farmfed.common.errors import UserError
-from farmfed.common.metrics import finished_scores
+from farmfed.common.metrics.scores import finished_scores
 from farmfed.common.report.run import write_report
 from farmfed.server.summary import read_summary
-from farmfed.simulation.study.conduct import conduct_study
 from farmfed.simulation.study.design import load_study
+from farmfed.simulation.study.runner import run_study
 
 ROOT = Path(__file__).parents[1]
 
@@ -89,8 +89,8 @@ def test_a_study_compares_on_the_same_partitions_and_resumes(leaves, browser, tm
         rows = [{name = "clean"}, {name = "wrong", troubles = [{kind = "wrong-labels", largest = 2}]}]
     """)
     study, out = load_study(file, {"data": leaves / "test", "test": leaves / "train"}, None, {}), tmp_path / "out"
-    assert conduct_study(study, out, only_estimate=True)[0].startswith("9 runs of 9 left")
-    clean, wrong, pooled, _ = conduct_study(study, out)
+    assert run_study(study, out, only_estimate=True)[0].startswith("9 runs of 9 left")
+    clean, wrong, pooled, _ = run_study(study, out)
     assert (clean[:15], wrong.split("; ")[1]) == ("clean: accuracy", "worse than clean")
     assert pooled.endswith("these seeds cannot tell it from clean")
 
@@ -108,7 +108,7 @@ def test_a_study_compares_on_the_same_partitions_and_resumes(leaves, browser, tm
     assert float(table["clean", "parameters"]["mean"]) == pytest.approx(1.33e6, rel=0.05)
     assert "before the last solve" in opened(browser, out / "heads.html").inner_text("body")
     shutil.rmtree(out / "runs" / runs[0]["runs"])
-    assert conduct_study(study, out, only_estimate=True)[0].startswith("1 run of 9 left")
+    assert run_study(study, out, only_estimate=True)[0].startswith("1 run of 9 left")
 
 
 ON_RAY = """

@@ -8,13 +8,13 @@ import pytest
 from PIL import Image
 from processes import LIGHT
 
+from farmfed.common.config.plan import Plan
+from farmfed.common.data.images.catalogue import list_photos, read_photos
+from farmfed.common.data.tables.cells import csv_bytes
 from farmfed.common.errors import UserError
-from farmfed.common.model.fast import load_fast
 from farmfed.common.model.file import load_model
-from farmfed.common.model.frozen import Frozen
-from farmfed.common.photos.catalogue import list_photos, read_photos
-from farmfed.common.plan import Plan
-from farmfed.common.tables.cells import csv_bytes
+from farmfed.common.model.network.frozen import FrozenNetwork
+from farmfed.common.model.onnx.inference import load_onnx_model
 from farmfed.field.evaluate import evaluate
 from farmfed.field.predict import predict
 from farmfed.simulation.leaves import draw_folder
@@ -32,13 +32,13 @@ def without(leaves, tmp_path, name):
 
 def test_a_new_class_costs_only_its_own_photos(leaves, tmp_path, monkeypatch, capsys):
     first, _ = run(without(leaves, tmp_path, "mildew"), recipe="quick")
-    passed, real = [], Frozen.run
-    monkeypatch.setattr(Frozen, "run", lambda self, part, x: passed.append(len(x)) or real(self, part, x))
+    passed, real = [], FrozenNetwork.run
+    monkeypatch.setattr(FrozenNetwork, "run", lambda self, part, x: passed.append(len(x)) or real(self, part, x))
     second, summary = run(leaves / "train", recipe="quick", start_from=first, aliases={"rust": "leaf rust"}, farms=4)
     assert sum(passed) == 36 * 2, "each new photo, through two parts"
     assert "New this season: mildew" in capsys.readouterr().err
     assert summary["classes"] == ["blight", "healthy", "leaf rust", "mildew"]
-    assert evaluate(load_fast(second), read_photos(list_photos(leaves / "test"), None)).accuracy > 0.85
+    assert evaluate(load_onnx_model(second), read_photos(list_photos(leaves / "test"), None)).accuracy > 0.85
 
 
 def test_a_class_whose_farm_has_left_is_kept_or_dropped_aloud(leaves, simulated, tmp_path, capsys):
@@ -48,7 +48,8 @@ def test_a_class_whose_farm_has_left_is_kept_or_dropped_aloud(leaves, simulated,
     assert (summary["classes_carried_over"], summary["rounds"]) == (["rust"], [])
     assert summary["per_class_f1"]["rust"] > 0.9
     before, after = (
-        sum(one.sure for one in predict(load_fast(run), list(leaves.glob("test/rust/*")))) for run in (simulated, kept)
+        sum(one.sure for one in predict(load_onnx_model(run), list(leaves.glob("test/rust/*"))))
+        for run in (simulated, kept)
     )
     assert after > before / 2 > 1
 
@@ -86,7 +87,7 @@ def test_adapting_helps_keeps_the_better_model_and_forgets_nothing(machine, leav
     assert result["adapted"]
     assert result["after"]["accuracy"] > result["before"]["accuracy"]
 
-    shared, adapted = load_fast(simulated), load_fast(farm.folder / "adapted-model")
+    shared, adapted = load_onnx_model(simulated), load_onnx_model(farm.folder / "adapted-model")
     later = read_photos(list_photos(farm.folder / "later"), None)
     before, after = evaluate(shared, later), evaluate(adapted, later)
     assert (after.accuracy, after.sure_share) > (before.accuracy, before.sure_share)

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from farmfed.common.data.tables.table import read_table
+from farmfed.common.data.tables.values import date_of
 from farmfed.common.errors import UserError
-from farmfed.common.tables.table import read_table
-from farmfed.common.tables.values import date_of
 
 SAME = {
     "clean": "plot,rain,sown\nA,1234.5,2024-03-14\nB,,2024-04-02\nC,-0.25,2024-04-03\n",

@@ -17,13 +17,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from virtual import MaskingRoster
 
+from farmfed.common.config.plan import Plan
+from farmfed.common.data.tables.examples import examples_in
+from farmfed.common.data.tables.table import read_table
 from farmfed.common.errors import UserError
 from farmfed.common.model.file import load_model
-from farmfed.common.plan import Plan
-from farmfed.common.tables.examples import examples_in
-from farmfed.common.tables.table import read_table
 from farmfed.field.tables import predict_rows
-from farmfed.server.exchange import Exchange
+from farmfed.server.aggregation.dispatch import Dispatcher
 from farmfed.simulation import simulate as simulation
 
 
@@ -115,7 +115,7 @@ def test_names_identifiers_and_rare_categories_never_reach_the_server(tmp_path, 
     frame["plot ID"] = frame.index + 7000
     frame["seen"] = np.where(frame.index % 2, "hail on the lower field that night", "tel 0712 345 678")
     frame.loc[:3, "variety"] = "Heirloom"
-    totals, told, call, add_up = [], [], Exchange._call, simulation.Run.__init__
+    totals, told, call, add_up = [], [], Dispatcher._call, simulation.Run.__init__
 
     def recorded(*arguments):
         told.append(ascii((reply := call(*arguments)).metrics))
@@ -126,7 +126,7 @@ def test_names_identifiers_and_rare_categories_never_reach_the_server(tmp_path, 
         honest = run.federation.sum
         run.federation.sum = lambda *given, **named: totals.append(honest(*given, **named)) or totals[-1]
 
-    monkeypatch.setattr(Exchange, "_call", recorded)
+    monkeypatch.setattr(Dispatcher, "_call", recorded)
     monkeypatch.setattr(simulation.Run, "__init__", listening)
     model, _ = learnt(saved(frame, tmp_path / "all.csv"), by="site")
     assert {one.name: one.levels for one in model.card.table.inputs if one.kind == "category"} == {

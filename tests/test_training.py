@@ -11,14 +11,16 @@ from records import harvests, learnt, saved
 from test_recipes import run
 from test_strategies import result
 
-from farmfed.client import training
-from farmfed.client.steps import Stepper
 from farmfed.client.task import Split
-from farmfed.common.arrays import in_eight_bits, restored, under
-from farmfed.common.model.file import CONTROL, load_model
-from farmfed.common.model.pretrained import pretrained_backbone
-from farmfed.common.plan import Plan
-from farmfed.common.plan_file import load_plan
+from farmfed.client.training import learner
+from farmfed.client.training.optimiser import LocalOptimiser
+from farmfed.common.arrays import select_prefix
+from farmfed.common.config.plan import Plan
+from farmfed.common.config.plan_file import load_plan
+from farmfed.common.model.file import load_model
+from farmfed.common.model.model import CONTROL
+from farmfed.common.model.network.pretrained import pretrained_backbone
+from farmfed.common.protocol.compression import dequantize, quantize_int8
 from farmfed.server.summary import read_summary
 from farmfed.simulation.simulate import simulate
 from farmfed.strategies import STRATEGIES, strategy_of
@@ -35,10 +37,14 @@ def after_rounds(name, rounds):
         weights, mean = strategy.weigh(1, {farm: result(n) for farm, (n, *_) in FARMS.items()}).weights, {}
         for farm, (_, optimum, steps) in FARMS.items():
             network = torch.nn.ParameterDict({"w": torch.tensor(model["w"])})
-            stepper = Stepper(network, plan, 0.1, strategy.correction(under(CONTROL, model), own[farm]), scaled=False)
+            stepper = LocalOptimiser(
+                network, plan, 0.1, strategy.correction(select_prefix(CONTROL, model), own[farm]), scaled=False
+            )
             for _ in range(steps):
                 stepper.step([((network.w - optimum) ** 2 / 2).sum()])
-            trained = Training({"w": network.w.detach().numpy() - model["w"]}, stepper.effort, stepper.mean_gradient())
+            trained = Training(
+                {"w": network.w.detach().numpy() - model["w"]}, stepper.local_steps, stepper.mean_gradient()
+            )
             message, own[farm] = strategy.message(trained, own[farm])
             assert {key: part.shape for key, part in message.items()} == strategy.message_shapes({"w": (1,)})
             mean = {key: mean.get(key, 0) + weights[farm] * part for key, part in message.items()}
@@ -114,24 +120,24 @@ def test_the_head_alone_learns_by_sgd_from_8_bit_uploads(leaves, privacy):
 
 def test_eight_bits_keep_each_number_to_half_a_step():
     change = {"w": np.random.default_rng(0).normal(size=500).astype(np.float32)}
-    assert np.abs(restored(in_eight_bits(change))["w"] - change["w"]).max() <= np.abs(change["w"]).max() / 253
+    assert np.abs(dequantize(quantize_int8(change))["w"] - change["w"]).max() <= np.abs(change["w"]).max() / 253
 
 
 def test_balanced_sampling_draws_the_classes_alike():
     labels = np.repeat([0, 2], [1900, 100])
-    drawn = training.epoch(Split(labels, np.arange(2000), np.arange(0)), "sampling", np.random.default_rng(0))
+    drawn = learner.epoch(Split(labels, np.arange(2000), np.arange(0)), "sampling", np.random.default_rng(0))
     assert (labels[drawn] == 2).mean() == pytest.approx(0.5, abs=0.05)
 
 
 def test_float16_with_scaled_gradients_learns_as_on_an_older_gpu(monkeypatch):
-    monkeypatch.setattr(training, "mixed_precision", lambda device: torch.float16)
+    monkeypatch.setattr(learner, "mixed_precision", lambda device: torch.float16)
     inputs = np.random.default_rng(0).normal(size=(200, 2)).astype(np.float32)
     network, split = torch.nn.Linear(2, 2), Split((inputs[:, 0] > 0).astype(int), np.arange(200), np.arange(0))
     start = {name: np.zeros(p.shape, np.float32) for name, p in network.named_parameters()}
-    learner = training.NetworkLearner(network, network, lambda rows, _: [inputs[rows]], start, Plan(epochs=5))
-    learner.take(start)
-    learner.train(split, 0.05, training.Correction(), np.random.default_rng(0), lambda _: None)
-    assert (learner.logits(split.training).argmax(axis=1) == split.labels).mean() > 0.95
+    trainer = learner.NetworkLearner(network, network, lambda rows, _: [inputs[rows]], start, Plan(epochs=5))
+    trainer.take(start)
+    trainer.train(split, 0.05, learner.Correction(), np.random.default_rng(0), lambda _: None)
+    assert (trainer.logits(split.training).argmax(axis=1) == split.labels).mean() > 0.95
 
 
 def test_the_plan_for_drivers_tells_left_from_right(tmp_path):

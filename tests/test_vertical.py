@@ -11,9 +11,9 @@ from records import saved
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import scale
 
-from farmfed.common.calibration import calibration_error
+from farmfed.common.config.plan import Plan
 from farmfed.common.errors import UserError
-from farmfed.common.plan import Plan
+from farmfed.common.metrics.calibration import calibration_error
 
 pytest.importorskip("private_set_intersection", reason="The library has no build for this system.")
 

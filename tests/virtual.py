@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from flwr.common import ndarrays_to_parameters, parameters_to_ndarrays
 
-from farmfed.common.arrays import pack, unpack
-from farmfed.common.masks.primitives import Primitives
-from farmfed.common.messages import enclosed, enclosing
-from farmfed.server.roster import FarmLostError
-from farmfed.simulation.transport import VirtualRoster
+from farmfed.common.protocol.compression import pack, unpack
+from farmfed.common.protocol.messages import from_flower_arrays, to_flower_arrays
+from farmfed.common.secagg.crypto import Cryptography
+from farmfed.server.transport.client_manager import FarmLostError
+from farmfed.simulation.transport import VirtualClientManager
 
 
-class MaskingRoster(VirtualRoster):
-    primitives = Primitives()
+class MaskingRoster(VirtualClientManager):
+    crypto = Cryptography()
 
 
 def tamper_with(farm, tamper):
@@ -29,12 +29,12 @@ def tamper_with(farm, tamper):
 
 
 def with_payload(reply, payload):
-    return replace(reply, parameters=ndarrays_to_parameters(enclosing(payload)))
+    return replace(reply, parameters=ndarrays_to_parameters(to_flower_arrays(payload)))
 
 
 def arrays_changed(change):
     def spoil(reply):
-        arrays = unpack(enclosed(parameters_to_ndarrays(reply.parameters)), 2**30)
+        arrays = unpack(from_flower_arrays(parameters_to_ndarrays(reply.parameters)), 2**30)
         return with_payload(reply, pack(change(arrays)))
 
     return spoil

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from ..common.data.tables.schema import MAX_LEVELS, MAX_TERMS, Input, InputKind
+from ..common.data.tables.table import Table
+from ..common.data.tables.terms import levels_of, terms_of
 from ..common.errors import UserError
-from ..common.messages import FEWEST_EXAMPLES
-from ..common.tables.schema import MAX_LEVELS, MAX_TERMS, Input, InputKind
-from ..common.tables.table import Table
-from ..common.tables.terms import levels_of, terms_of
+from ..common.limits import MIN_GROUP_SIZE
 from .sealed import step_for
 
 FEWEST_KEYS, SPARE_KEYS = 20, 5
@@ -87,9 +87,7 @@ def _input(table: Table, name: str, kind: InputKind, key_of_row: np.ndarray) -> 
         names, places = levels_of(table, name)
         keys = np.bincount(np.unique(key_of_row * len(names) + places) % len(names), minlength=len(names))
         common = [
-            names[place]
-            for place in np.argsort(-keys, kind="stable")
-            if names[place] and keys[place] >= FEWEST_EXAMPLES
+            names[place] for place in np.argsort(-keys, kind="stable") if names[place] and keys[place] >= MIN_GROUP_SIZE
         ]
         return Input(name=name, kind=kind, levels=tuple(sorted(common[:MAX_LEVELS])))
     values = table.numbers(name, kind)
@@ -100,7 +98,7 @@ def _input(table: Table, name: str, kind: InputKind, key_of_row: np.ndarray) -> 
         kind=kind,
         mean=float(np.nanmean(values)),
         scale=np.nanstd(values) * np.sqrt(1 - missing.mean()),
-        marks_missing=len(np.unique(key_of_row[missing])) >= FEWEST_EXAMPLES,
+        marks_missing=len(np.unique(key_of_row[missing])) >= MIN_GROUP_SIZE,
         seen=(np.nanmin(values), np.nanmax(values)),
     )
 

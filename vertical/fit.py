@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common.tables.linear import PENALTIES, centred, ridge_path, squared_errors
+from ..common.model.linear import PENALTIES, centred, ridge_path, squared_errors
 
 # A partner's columns rest on keys and not on rows, so they may need this many times the farm's penalty.
 CAUTIONS = (1, 2, 4, 8, 16, 64, 256)

@@ -6,9 +6,9 @@ import numpy as np
 import private_set_intersection.python as psi
 from google.protobuf.message import DecodeError
 
+from ..common.data.tables.table import Table
+from ..common.data.tables.terms import levels_of
 from ..common.errors import BadMessageError, UserError
-from ..common.tables.table import Table
-from ..common.tables.terms import levels_of
 
 MAX_KEYS = 1_000_000
 

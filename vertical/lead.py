@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..common.console import counted, say
+from ..common.config.plan import Plan
+from ..common.data.tables.examples import examples_in
+from ..common.data.tables.table import Table, read_table
+from ..common.data.tables.terms import outside, terms_of
 from ..common.errors import UserError
-from ..common.plan import Plan
-from ..common.tables.examples import examples_in
-from ..common.tables.table import Table, read_table
-from ..common.tables.terms import outside, terms_of
+from ..common.io.console import counted, say
 from ..field.tables import Prediction, predictions, scores_of
-from . import asks
+from . import requests
 from .block import require_keys
 from .keys import Asker, keys_of
 from .links import Link
@@ -88,7 +88,7 @@ def _answers(
         table.column(one.name)
     answers, strange = part.answers(terms_of(joined, part.inputs)) + part.bias, outside(joined, part.inputs)
     for link in links if keys else ():
-        theirs = link.arrays(asks.Answer(model=part.model), [json.dumps(dict.fromkeys(keys, 1)).encode()])
+        theirs = link.arrays(requests.Answer(model=part.model), [json.dumps(dict.fromkeys(keys, 1)).encode()])
         answers += theirs["answers"].reshape(len(keys), -1)[places[rows]]
         strange[f"the columns of {link.name}"] = theirs["outside"].reshape(len(keys))[places[rows]] > 0
     return rows, answers, strange

@@ -10,17 +10,18 @@ import numpy as np
 from flwr.common import FitIns, ReconnectIns, ndarrays_to_parameters, parameters_to_ndarrays
 from flwr.server.client_proxy import ClientProxy
 
-from ..client.jobs import Jobs
-from ..client.presence import Presence
-from ..common.arrays import Arrays, unpack
-from ..common.console import duration, say
+from ..client.transport.connection import Connection
+from ..client.transport.jobs import JobRunner
+from ..common.arrays import Arrays
 from ..common.errors import BadMessageError, UserError
-from ..common.link import LARGEST_JOB, Address
-from ..server.identity import server_identity
-from ..server.link import listening
-from ..server.roster import FarmLostError
+from ..common.io.console import duration, say
+from ..common.protocol.compression import unpack
+from ..common.protocol.link import LARGEST_JOB, Address
+from ..server.auth.identity import server_identity
+from ..server.transport.client_manager import FarmLostError
+from ..server.transport.grpc_service import listening
 from ..simulation.transport import VirtualFarm
-from . import asks
+from . import requests
 from .partner import Partner
 
 PATIENCE = 180
@@ -34,7 +35,7 @@ class Link:
     bytes_up: int = 0
     bytes_down: int = 0
 
-    def ask(self, ask: asks.Ask, attached: Sequence[bytes] = (), patience: float = PATIENCE) -> list[bytes]:
+    def ask(self, ask: requests.Ask, attached: Sequence[bytes] = (), patience: float = PATIENCE) -> list[bytes]:
         arrays = ndarrays_to_parameters([np.frombuffer(part, np.uint8) for part in attached])
         try:
             reply = self.proxy.fit(
@@ -48,7 +49,7 @@ class Link:
         self.bytes_up += sum(map(len, reply.parameters.tensors))
         return [array.tobytes() for array in parameters_to_ndarrays(reply.parameters)]
 
-    def arrays(self, ask: asks.Ask, attached: Sequence[bytes] = ()) -> Arrays:
+    def arrays(self, ask: requests.Ask, attached: Sequence[bytes] = ()) -> Arrays:
         return unpack(b"".join(self.ask(ask, attached)), LARGEST_JOB)
 
 
@@ -60,22 +61,22 @@ def simulated(partners: Mapping[str, Partner]) -> Iterator[list[Link]]:
 @contextmanager
 def awaited(names: Sequence[str], address: Address, wait: float) -> Iterator[list[Link]]:
     """Only those named are asked anything, whoever else has an invitation."""
-    with listening(address, server_identity()) as (roster, bound), ExitStack() as farewells:
+    with listening(address, server_identity()) as (clients, bound), ExitStack() as farewells:
         say(f"Listening on {bound} for {', '.join(names)}.")
         deadline = time.monotonic() + wait
-        while absent := [name for name in names if name not in roster.present()]:
+        while absent := [name for name in names if name not in clients.present()]:
             if time.monotonic() > deadline:
                 raise UserError(
                     f"{absent[0]} did not come in {duration(wait)}. It needs `farm-server invite {absent[0]}`."
                 )
             time.sleep(0.1)
-        links = [Link(name, roster.proxy(name)) for name in names]
-        farewell = asks.Leave(failure="The farm has stopped, and its own log says why.")
+        links = [Link(name, clients.proxy(name)) for name in names]
+        farewell = requests.Leave(failure="The farm has stopped, and its own log says why.")
         for link in links:
             farewells.callback(link.proxy.reconnect, ReconnectIns(seconds=None), None, None)
         try:
             yield links
-            farewell = asks.Leave()
+            farewell = requests.Leave()
         except (ValueError, KeyError) as error:
             raise UserError(f"A partner sent something that cannot be used: {error}.") from error
         finally:
@@ -86,10 +87,10 @@ def awaited(names: Sequence[str], address: Address, wait: float) -> Iterator[lis
 
 def attend(partner: Partner, data: Path, server: Address, name: str | None, invite: str | None, wait: float) -> None:
     """A partner's side, for one training or one prediction."""
-    presence = Presence(data, server, name, invite, wait)
-    with presence.sole_use():
-        jobs = Jobs(presence.folder)
+    connection = Connection(data, server, name, invite, wait)
+    with connection.exclusive_use():
+        jobs = JobRunner(connection.folder)
         try:
-            presence.stay(partner, jobs, partner)
+            connection.stay(partner, jobs, partner)
         finally:
             jobs.stop()

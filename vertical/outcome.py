@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_jsonable_python
 
-from ..common.console import say
-from ..common.files import write_whole
-from ..common.metrics import NumberScores, TestScores
+from ..common.data.tables.effects import effects_of
+from ..common.io.console import say
+from ..common.io.files import write_atomically
+from ..common.metrics.scores import NumberScores, TestScores
 from ..common.report.run import write_report
-from ..common.tables.effects import effects_of
 from ..server.checkpoint import SUMMARY_FILE
 from ..server.summary import FORMAT_VERSION
 from .links import Link
@@ -50,14 +50,14 @@ def write_outcome(out: Path, part: LeadPart, outcome: Outcome, links: Sequence[L
             "plan": {"target": schema.target.name, "keys": part.keys},
         }
     )
-    write_whole(out / SUMMARY_FILE, json.dumps(summary, indent=1).encode())
+    write_atomically(out / SUMMARY_FILE, json.dumps(summary, indent=1).encode())
     measure = "root of the Brier score" if classes else "RMSE"
     say(
         f"Estimated {measure} on new keys: {outcome.error:.4g}, "
         f"against {outcome.error_alone:.4g} from the farm's own columns."
     )
     say(
-        *([f"On the test rows: {outcome.test.told('row')}."] if outcome.test else []),
+        *([f"On the test rows: {outcome.test.describe('row')}."] if outcome.test else []),
         f"The report is {write_report(out, summary)}.",
     )
     return summary

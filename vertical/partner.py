@@ -7,15 +7,15 @@ import numpy as np
 from flwr.client import NumPyClient
 from flwr.common import NDArrays, Scalar
 
-from ..common.arrays import pack
-from ..common.console import counted, say
+from ..common.config.plan import Plan
+from ..common.data.tables.examples import inputs_in
+from ..common.data.tables.table import read_table
+from ..common.data.tables.terms import outside, terms_of
 from ..common.errors import BadMessageError, UserError
-from ..common.messages import MAX_EXAMPLES
-from ..common.plan import Plan
-from ..common.tables.examples import inputs_in
-from ..common.tables.table import read_table
-from ..common.tables.terms import outside, terms_of
-from . import asks
+from ..common.io.console import counted, say
+from ..common.limits import MAX_EXAMPLES
+from ..common.protocol.compression import pack
+from . import requests
 from .block import Block, require_keys
 from .keys import Answerer, keys_of
 from .parts import PART_FILE, Part, load_part
@@ -39,7 +39,7 @@ class Partner(NumPyClient):
         self._multiplier: Multiplier | None = None
 
     def fit(self, parameters: NDArrays, config: dict[str, Scalar]) -> tuple[NDArrays, int, dict[str, Scalar]]:
-        ask = asks.ASK.validate_json(str(config.get("ask")))
+        ask = requests.ASK.validate_json(str(config.get("ask")))
         try:
             reply = self._reply(ask, [array.tobytes() for array in parameters])
         except UserError as error:
@@ -50,41 +50,41 @@ class Partner(NumPyClient):
 
     def receiving(self, received: int, size: int) -> None: ...
 
-    def _reply(self, ask: asks.Ask, attached: list[bytes]) -> list[bytes]:
+    def _reply(self, ask: requests.Ask, attached: list[bytes]) -> list[bytes]:
         match ask, attached:
-            case asks.Match(), [request]:
+            case requests.Match(), [request]:
                 if ask.key_columns != len(self._keys):
                     raise UserError(
                         f"The farm's key has {counted(ask.key_columns, 'column')}. Give the same in --keys."
                     )
                 return [self._answerer.offer, self._answerer.response(request)]
-            case asks.Join(), [keys]:
-                return [pack({"gram": self._join(asks.COUNTED_KEYS.validate_json(keys)).gram()})]
-            case asks.Answer(), [keys]:
-                return [self._answer(ask.model, list(asks.COUNTED_KEYS.validate_json(keys)))]
-            case asks.Leave(), []:
+            case requests.Join(), [keys]:
+                return [pack({"gram": self._join(requests.COUNTED_KEYS.validate_json(keys)).gram()})]
+            case requests.Answer(), [keys]:
+                return [self._answer(ask.model, list(requests.COUNTED_KEYS.validate_json(keys)))]
+            case requests.Leave(), []:
                 self.is_done, self.dismissal = not ask.failure, self.dismissal or ask.failure or None
                 return []
         if self._block is None:
             raise UserError("This party has started again since the training began. Run all the commands again.")
         return self._reply_when_joined(ask, attached, self._block)
 
-    def _reply_when_joined(self, ask: asks.Ask, attached: list[bytes], block: Block) -> list[bytes]:
+    def _reply_when_joined(self, ask: requests.Ask, attached: list[bytes], block: Block) -> list[bytes]:
         match ask, attached:
-            case asks.Seal(), []:
+            case requests.Seal(), []:
                 return [
                     self._sealer.public_key,
                     *self._sealer.sealed(self._sums[ask.start :][: keys_at_once(block.width)]),
                 ]
-            case asks.Multiply(), [public_key, *sealed]:
+            case requests.Multiply(), [public_key, *sealed]:
                 require_keys(len(self._by_key), ask.width)
                 if not (ask.start and self._multiplier):
                     self._multiplier = Multiplier(public_key, ask.width, block.width - 1)
                 self._multiplier.add(sealed, self._by_key[ask.start :][: keys_at_once(ask.width)])
                 return self._multiplier.products() if ask.start + keys_at_once(ask.width) >= len(self._by_key) else []
-            case asks.Open(), _:
+            case requests.Open(), _:
                 return [pack({"products": self._sealer.opened(attached, block.width)})]
-            case asks.Keep(), [] if np.shape(ask.weights)[1:] == (block.width - 1,):
+            case requests.Keep(), [] if np.shape(ask.weights)[1:] == (block.width - 1,):
                 Part(model=ask.model, keys=self._keys, inputs=block.inputs, weights=ask.weights).save(
                     self._out / ask.model / PART_FILE
                 )

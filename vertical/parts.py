@@ -5,13 +5,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..common.credentials import Secret, load_secret
+from ..common.data.tables.schema import Input
 from ..common.errors import UserError
-from ..common.model.file import PART_FILE, Card
-from ..common.tables.schema import Input
+from ..common.io.private_file import PrivateFile, load_private_file
+from ..common.model.card import ModelCard
+from ..common.model.file import PART_FILE
 
 
-class Part(Secret):
+class Part(PrivateFile):
     model: str
     """The same in all the parts of one model."""
     keys: tuple[str, ...]
@@ -24,7 +25,7 @@ class Part(Secret):
 
 
 class LeadPart(Part):
-    card: Card
+    card: ModelCard
     bias: list[float]
     partners: tuple[str, ...]
 
@@ -35,4 +36,4 @@ Kind = TypeVar("Kind", bound=Part)
 def load_part(kind: type[Kind], folder: Path) -> Kind:
     if not (folder / PART_FILE).is_file():
         raise UserError(f"There is no {PART_FILE} in {folder}. Give the --out folder of the training.")
-    return load_secret(kind, folder / PART_FILE)
+    return load_private_file(kind, folder / PART_FILE)

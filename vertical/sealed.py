@@ -16,7 +16,7 @@ import numpy as np
 from tenseal import sealapi
 
 from ..common.errors import BadMessageError
-from ..common.masks.primitives import KEY_BYTES, keystream
+from ..common.secagg.crypto import KEY_BYTES, keystream
 
 seal: Any = sealapi
 

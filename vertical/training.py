@@ -4,13 +4,13 @@ import secrets
 
 import numpy as np
 
-from ..common.classes import class_numbers, distinct_classes
+from ..common.class_names import class_numbers, distinct_classes
+from ..common.data.tables.examples import Examples
+from ..common.data.tables.schema import Input, Schema
 from ..common.errors import UserError
-from ..common.messages import FEWEST_EXAMPLES
-from ..common.model.file import Card
-from ..common.tables.examples import Examples
-from ..common.tables.schema import Input, Schema
-from . import asks
+from ..common.limits import MIN_GROUP_SIZE
+from ..common.model.card import ModelCard
+from . import requests
 from .block import Block
 from .fit import Fit, calibrated, fit
 from .links import Link
@@ -42,14 +42,14 @@ def trained(
     ordered, together = fit_with(np.concatenate([own, np.arange(block.width, len(gram))]))
     weights, name = calibrated(ordered, together) if classes else together.weights, secrets.token_hex(16)
     for link, place in zip(links, places, strict=True):
-        link.ask(asks.Keep(model=name, weights=weights[:, place.start - outputs : place.stop - outputs].tolist()))
+        link.ask(requests.Keep(model=name, weights=weights[:, place.start - outputs : place.stop - outputs].tolist()))
     error, error_alone = (
         target.scale * float(np.sqrt(one.errors.sum() / len(joined))) for one in (together, fit_with(own)[1])
     )
     schema = Schema(
         target=target, inputs=block.inputs, penalty=together.penalty, margin=None if classes else NORMAL_MARGIN * error
     )
-    card = Card.of_table(schema, classes)
+    card = ModelCard.of_table(schema, classes)
     part = LeadPart(
         model=name,
         keys=keys,
@@ -77,8 +77,8 @@ def _targets(examples: Examples, rows: np.ndarray, key_of_row: np.ndarray) -> tu
     classes = distinct_classes(set(labels))
     hot = np.eye(len(classes))[class_numbers(labels, classes)]
     for one, column in zip(classes, hot.T, strict=True):
-        if len(classes) < 2 or len(np.unique(key_of_row[column > 0])) < FEWEST_EXAMPLES:
+        if len(classes) < 2 or len(np.unique(key_of_row[column > 0])) < MIN_GROUP_SIZE:
             raise UserError(
-                f"{name} needs two classes or more, each under {FEWEST_EXAMPLES} keys. Check the class '{one}'."
+                f"{name} needs two classes or more, each under {MIN_GROUP_SIZE} keys. Check the class '{one}'."
             )
     return Input(name=name, kind="category"), classes, hot

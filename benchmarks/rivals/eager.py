@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageOps
 from torchvision.transforms import v2
 
-from farmfed.common.model.blocks import CBAM, MobileViT, SpatialAttention
+from farmfed.common.model.network.blocks import CBAM, MobileViT, SpatialAttention
 
 
 def plain_hybrid() -> Callable[[torch.Tensor], torch.Tensor]:

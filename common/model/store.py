@@ -3,9 +3,11 @@
 from datetime import datetime
 from pathlib import Path
 
-from ..console import say
-from ..files import write_whole
-from .file import MODEL_FILE, Model, version_of
+from ..io.console import say
+from ..io.files import write_atomically
+from ..io.hashing import full_hash
+from .file import MODEL_FILE
+from .model import Model
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -13,10 +15,10 @@ def save_model(model: Model, folder: Path) -> None:
     file, content = folder / MODEL_FILE, model.to_bytes()
     if file.exists() and (earlier := file.read_bytes()) != content:
         kept = file.with_stem(f"model-{datetime.fromtimestamp(file.stat().st_mtime):%Y-%m-%d-%H%M%S}")
-        write_whole(kept, earlier)
+        write_atomically(kept, earlier)
         say(f"The earlier model is kept as {kept}.")
     if not model.card.table:
-        from .graph import fast_form  # Importing PyTorch takes seconds.
+        from .onnx.export import export_onnx  # Importing PyTorch takes seconds.
 
-        write_whole(file.with_suffix(".onnx"), fast_form(model, version_of(content)).SerializeToString())
-    write_whole(file, content)
+        write_atomically(file.with_suffix(".onnx"), export_onnx(model, full_hash(content)).SerializeToString())
+    write_atomically(file, content)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import jinja2
 
-from ..console import counted, duration
+from ..io.console import counted, duration
 from . import charts
 
 NOTHING = "\u2013"

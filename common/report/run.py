@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..files import write_whole
+from ..io.files import write_atomically
 from .pages import page
 
 REPORT_FILE = "report.html"
@@ -28,7 +28,7 @@ def write_report(folder: Path, summary: dict[str, Any]) -> Path:
         some_rounds=rounds[::-1][:: -(-len(rounds) // ROUNDS_SHOWN) or 1][::-1],
         curves={name: roc[name]["points"] for name in sorted(roc, key=lambda name: roc[name]["auc"])},
     )
-    write_whole(folder / REPORT_FILE, content)
+    write_atomically(folder / REPORT_FILE, content)
     return folder / REPORT_FILE
 
 

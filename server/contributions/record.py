@@ -7,7 +7,7 @@ from statistics import fmean
 
 from pydantic import BaseModel
 
-from ...common.credentials import Secret, load_secret
+from ...common.io.private_file import PrivateFile, load_private_file
 
 RECORD_FILE = "rewards-record.json"
 # Without this a farm that once did badly would never get the chance to do better.
@@ -21,7 +21,7 @@ class Season(BaseModel):
     cents: dict[str, int]
 
 
-class Record(Secret):
+class Record(PrivateFile):
     seasons: dict[str, Season] = {}  # noqa: RUF012
     """By a hash of the run's contributions, so that sharing a budget again replaces the entry."""
 
@@ -36,4 +36,4 @@ class Record(Secret):
 
 
 def load_record(path: Path) -> Record:
-    return load_secret(Record, path)
+    return load_private_file(Record, path)

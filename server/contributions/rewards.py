@@ -8,12 +8,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ...common.console import say
+from ...common.data.tables.cells import csv_bytes
 from ...common.errors import UserError
-from ...common.files import file_name, write_whole
-from ...common.link import name_of
+from ...common.io.console import say
+from ...common.io.files import file_name, write_atomically
+from ...common.io.hashing import short_hash
 from ...common.report.pages import page
-from ...common.tables.cells import csv_bytes
 from ..summary import read_summary
 from .findings import Contributions
 from .record import RECORD_FILE, Record, Season, load_record
@@ -50,7 +50,7 @@ def reward(run: Path, cents: int, base: Fraction, record_file: Path | None) -> d
     paid = shares_of(cents, values, base)
     with FileLock(record_file.with_name(f".{record_file.name}.lock")):
         record = load_record(record_file) if record_file.exists() else Record()
-        key = name_of(found.model_dump_json().encode())
+        key = short_hash(found.model_dump_json().encode())
         day = record.seasons[key].day if key in record.seasons else date.today()
         record.seasons[key] = Season(run=run.resolve().name, day=day, values=values, cents=paid)
         record.save(record_file)
@@ -74,12 +74,14 @@ def reward(run: Path, cents: int, base: Fraction, record_file: Path | None) -> d
                 if farm in one.cents
             ],
         )
-        write_whole(run / statements[farm], statement)
+        write_atomically(run / statements[farm], statement)
     rows = [
         (farm, amounts[farm], one.value, one.error, one.distinct_examples, statements[farm])
         for farm, one in found.farms.items()
     ]
-    write_whole(run / REWARDS_FILE, csv_bytes([("farm", "amount", "value", "error", "examples", "statement"), *rows]))
+    write_atomically(
+        run / REWARDS_FILE, csv_bytes([("farm", "amount", "value", "error", "examples", "statement"), *rows])
+    )
     say(
         f"The amounts are in {run / REWARDS_FILE}, and each farm's statement in {run / STATEMENTS}. "
         f"The record is {record_file}."

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from ...common.console import Report, unreported
+from ...common.io.console import OnProgress, no_progress
 
 Worth = Callable[[np.ndarray], np.ndarray]
 """From the sum of a coalition's statistics to its worth, in parts that add up."""
@@ -23,13 +23,13 @@ class Values(NamedTuple):
     """Half the 95% interval of each farm's total, from sampling."""
 
 
-def exact_values(statistics: np.ndarray, worth: Worth, report: Report = unreported) -> Values:
+def exact_values(statistics: np.ndarray, worth: Worth, on_progress: OnProgress = no_progress) -> Values:
     farms = len(statistics)
     members = (np.arange(2**farms)[:, None] >> np.arange(farms)) & 1
     worths = []
     for coalition in members:
         worths.append(worth(np.tensordot(coalition, statistics, 1)))
-        report(len(worths) / len(members))
+        on_progress(len(worths) / len(members))
     # The chance that a farm comes just after exactly these others.
     chance = np.array([1 / (farms * comb(farms - 1, others)) for others in range(farms)] + [0])
     sizes = members.sum(axis=1, keepdims=True)
@@ -37,7 +37,7 @@ def exact_values(statistics: np.ndarray, worth: Worth, report: Report = unreport
 
 
 def sampled_values(
-    statistics: np.ndarray, worth: Worth, pairs: int, rng: np.random.Generator, report: Report = unreported
+    statistics: np.ndarray, worth: Worth, pairs: int, rng: np.random.Generator, on_progress: OnProgress = no_progress
 ) -> Values:
     """Over that many random orders, each with its reverse, which cancels much of the noise."""
     nothing, pairs = worth(np.zeros_like(statistics[0])), max(pairs, FEWEST_PAIRS)
@@ -51,7 +51,7 @@ def sampled_values(
                 after = worth(total)
                 gains[pair, farm] += (after - before) / 2
                 before = after
-        report((pair + 1) / pairs)
+        on_progress((pair + 1) / pairs)
     return Values(
         gains.mean(axis=0), stdtrit(pairs - 1, 0.975) * gains.sum(axis=2).std(axis=0, ddof=1) / np.sqrt(pairs)
     )

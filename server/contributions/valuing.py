@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from ...common.console import progress
-from ...common.model.stand_in import WIDTH
-from ...common.tables.linear import gram_of, squared_errors
+from ...common.io.console import progress
+from ...common.model.linear import gram_of, squared_errors
+from ...common.model.surrogate import WIDTH
 from .findings import Contribution, Contributions
 from .shapley import MOST_FOR_EXACT, Worth, exact_values, sampled_values
-from .worth import StandIn
+from .utility import SurrogateRidge
 
 # Fits of the photos' stand-in. A wide table's take longer, and get fewer.
 SAMPLED_FITS = 60_000
@@ -32,19 +32,21 @@ class Evidence:
         return self.judge - (self.own[farm] - self.taught[farm])
 
 
-def valued(farms: Sequence[str], classes: Sequence[str], fits: StandIn, evidence: Evidence, seed: int) -> Contributions:
+def valued(
+    farms: Sequence[str], classes: Sequence[str], fits: SurrogateRidge, evidence: Evidence, seed: int
+) -> Contributions:
     def worth_by(judge: np.ndarray) -> Worth:
         if evidence.test and classes:
             return partial(fits.right, terms=evidence.test[0], targets=evidence.test[1])
         return partial(fits.explained, judge=judge)
 
     worth, total = worth_by(evidence.judge), evidence.taught.sum(axis=0)
-    with progress("Valuing the farms") as report:
+    with progress("Valuing the farms") as on_progress:
         if len(farms) <= MOST_FOR_EXACT:
-            values = exact_values(evidence.taught, worth, report)
+            values = exact_values(evidence.taught, worth, on_progress)
         else:
             pairs = int(SAMPLED_FITS * min(1, (WIDTH / len(total)) ** 2) / len(farms) / 2)
-            values = sampled_values(evidence.taught, worth, pairs, np.random.default_rng(seed), report)
+            values = sampled_values(evidence.taught, worth, pairs, np.random.default_rng(seed), on_progress)
     misfits, found = _misfits(fits, evidence), {}
     usual_value = np.median(values.parts.sum(axis=1))
     for place, farm in enumerate(farms):
@@ -75,7 +77,7 @@ def valued(farms: Sequence[str], classes: Sequence[str], fits: StandIn, evidence
     )
 
 
-def _misfits(fits: StandIn, evidence: Evidence) -> np.ndarray:
+def _misfits(fits: SurrogateRidge, evidence: Evidence) -> np.ndarray:
     total, pairs = evidence.taught.sum(axis=0), zip(evidence.own, evidence.taught, strict=True)
     errors = np.array(
         [squared_errors(own, fits.fitted(total - taught)).sum() / max(own[0, 0], 1) for own, taught in pairs]

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...common.errors import UserError
-from ...common.files import write_whole
-from ...common.link import parse_address
+from ...common.io.files import write_atomically
 from ...common.parallel import WORKERS
+from ...common.protocol.link import parse_address
 from ...server.checkpoint import SUMMARY_FILE
 from ..offline import NO_RAY
 
 if TYPE_CHECKING:
-    from .conduct import Job
+    from .job import Job
 
 RAY_PORT = 6379
 
@@ -51,7 +51,7 @@ def on_cluster(address: str, jobs: Sequence["Job"], run: Callable[["Job"], objec
                 raise UserError(files)
             # The summary marks a run as done, so it comes last.
             for name in sorted(files, key=lambda name: name == SUMMARY_FILE):
-                write_whole(job.folder / Path(name).name, files[name])
+                write_atomically(job.folder / Path(name).name, files[name])
             yield job
     finally:
         ray.shutdown()

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
-from ...common.classes import Layout
+from ...common.class_names import Layout
+from ...common.config.plan import VIRTUAL_FARMS, Plan
+from ...common.config.plan_file import keys_in, load_plan, read_toml, with_paths
 from ...common.errors import UserError, reason
-from ...common.plan import VIRTUAL_FARMS, Plan
-from ...common.plan_file import keys_in, load_plan, read_toml, with_paths
 
 Reference = Literal["alone", "pooled"]
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...client.task import Split
-from ...common.cache import Cache
-from ...common.console import unreported
-from ...common.model.anatomy import trained_arrays
-from ...common.model.file import Model
-from ...common.plan import Plan
+from ...common.config.plan import Plan
+from ...common.io.cache import Cache
+from ...common.io.console import no_progress
+from ...common.model.model import Model
+from ...common.model.trainable import trainable_arrays
 from ...strategies.local import Correction
 
 SAMPLE = 32
@@ -40,9 +40,9 @@ def seconds_for(plan: Plan, examples: int, farms: int) -> float:
 @cache
 def _pace(costly: str, weights: Path | None) -> Pace:
     """The time depends on the photos' size alone, so drawn leaves serve."""
-    from ...client.photos import PhotoTask
-    from ...common.model.pretrained import card_for, fresh_layers, pretrained_backbone
-    from ...common.photos.catalogue import list_photos, read_photos
+    from ...client.tasks.photos import PhotoTask
+    from ...common.data.images.catalogue import list_photos, read_photos
+    from ...common.model.network.pretrained import card_for, fresh_layers, pretrained_backbone
     from ..leaves import DISEASES, draw_folder
 
     plan = Plan.model_validate_json(costly).model_copy(update={"weights": weights})
@@ -60,7 +60,7 @@ def _pace(costly: str, weights: Path | None) -> Pace:
                 1e-3,
                 Correction(),
                 np.random.default_rng(0),
-                unreported,
+                no_progress,
             )
             seconds = np.diff([started, passed, time.perf_counter()]) / SAMPLE
-    return Pace(seconds[0], seconds[1], sum(array.nbytes for array in trained_arrays(model, plan.layers).values()))  # pyright: ignore[reportPossiblyUnboundVariable]
+    return Pace(seconds[0], seconds[1], sum(array.nbytes for array in trainable_arrays(model, plan.layers).values()))  # pyright: ignore[reportPossiblyUnboundVariable]

@@ -7,9 +7,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from ...common.files import write_whole
+from ...common.data.tables.cells import csv_bytes
+from ...common.io.files import write_atomically
 from ...common.report.pages import figure, page, percent
-from ...common.tables.cells import csv_bytes
 from ...server.summary import read_summary
 from .design import Row, Study
 from .figures import Figures, figures_of, mean_of, size_of
@@ -58,8 +58,10 @@ def write_results(study: Study, folders: Sequence[Sequence[Sequence[Path]]], out
     }
     compared = {key: title for key, title in COMPARED.items() if key in keys}
     shown = page("study.html", study=study, groups=groups, keys=keys, compared=compared, learning=learning)
-    write_whole(html := out / f"{study.name}.html", shown)
-    write_whole(out / f"{study.name}.csv", csv_bytes(_table(results, [key for key in keys if "round " not in key])))
+    write_atomically(html := out / f"{study.name}.html", shown)
+    write_atomically(
+        out / f"{study.name}.csv", csv_bytes(_table(results, [key for key in keys if "round " not in key]))
+    )
     each = [
         [
             result.row.group,
@@ -71,7 +73,7 @@ def write_results(study: Study, folders: Sequence[Sequence[Sequence[Path]]], out
         for result, seeds in zip(results, folders, strict=True)
         for seed, figures, runs in zip(study.seeds, result.seeds, seeds, strict=True)
     ]
-    write_whole(out / f"{study.name}-runs.csv", csv_bytes([["setting", "row", "seed", *keys, "runs"], *each]))
+    write_atomically(out / f"{study.name}-runs.csv", csv_bytes([["setting", "row", "seed", *keys, "runs"], *each]))
     return [*(_line(result) for result in results), str(html)]
 
 

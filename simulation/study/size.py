@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from ...common.arrays import is_statistic
-from ...common.model.fast import load_fast
 from ...common.model.file import MODEL_FILE, load_model
+from ...common.model.onnx.inference import load_onnx_model
 
 WARM_UP, TIMED = 5, 60
 
 
 def size_and_latency(run: Path) -> dict[str, float]:
     """Latency is for one photo on one core, with all its views, from pixels to a diagnosis."""
-    model, fast = load_model(run), load_fast(run)
+    model, fast = load_model(run), load_onnx_model(run)
     side = model.card.preprocessing.image_size
     pixels, ends = np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8), []
     for _ in range(WARM_UP + TIMED):

@@ -1,1 +1,0 @@
-"""A farm whose data is a table."""

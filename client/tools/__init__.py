@@ -1,0 +1,1 @@
+"""What a farm does on its own: `check` and `adapt`."""

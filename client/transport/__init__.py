@@ -1,0 +1,1 @@
+"""The farm's end of the link."""

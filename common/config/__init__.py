@@ -1,0 +1,1 @@
+"""The plan of a run, and how it is read."""

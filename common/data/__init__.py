@@ -1,0 +1,1 @@
+"""Reading farms' photos and tables."""

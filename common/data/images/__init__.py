@@ -1,0 +1,1 @@
+"""From a folder of photos to the features that a model reads."""

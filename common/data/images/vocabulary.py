@@ -1,0 +1,72 @@
+"""What a folder's name suggests that it holds. These are hints: a layout that they leave open is never guessed."""
+
+import re
+from typing import Literal
+
+from ...class_names import class_key, plain_words
+
+Part = Literal["train", "val", "test"]
+
+
+def _words(text: str) -> set[str]:
+    return set(plain_words(text))
+
+
+CROPS = _words("""
+    alfalfa almond apple apricot avocado banana barley bean beet blueberry brinjal broccoli cabbage canola carrot cashew
+    cassava cauliflower cherry chickpea chili chilli citrus cocoa coconut coffee corn cotton cowpea cucumber eggplant
+    garlic ginger grape groundnut guava hop jute lemon lentil lettuce maize mango melon millet oat okra olive onion
+    orange paddy palm papaya pea peach peanut pear pepper pineapple plantain plum pomegranate potato pumpkin rapeseed
+    raspberry rice rubber rye sesame sorghum soy soya soybean spinach squash strawberry sugarcane sunflower taro tea
+    teff tobacco tomato turmeric watermelon wheat yam
+    arroz batata blé cacao café feijão frijol haricot maíz mandioca manioc milho papa patata riz soja tomate trigo yuca
+    kahawa maharage mahindi mihogo mpunga muhogo ndizi nyanya jagung padi
+    玉米 水稻 小麦 番茄 大豆 मक्का धान गेहूं टमाटर кукуруза пшеница томат
+""")
+CONDITIONS = _words("""
+    healthy sano sana sain saine saudável sadio sadia gesund afya sehat saglikli 健康 स्वस्थ здоровый здоровые
+    anthracnose aphid armyworm bacterial beetle blast blight blotch borer burn canker caterpillar curl damage
+    deficiency dieback fungal grasshopper greening infected mildew miner mite mold mosaic mould rot
+    rust scab scald scorch sick smut spot streak thrips unhealthy viral virus weevil whitefly wilt worm
+    ferrugem kutu mancha mildiou mosaico rouille roya tizón
+""")
+BATCHES = _words("""
+    batch block camera day dcim east farm field garden greenhouse north phone plant plot row season session site south
+    trip visit week west whatsapp january february march april may june july august september october november december
+""")
+COLLECTIONS = _words("data dataset disease image img leaf leaves pest photo pic picture raw crop field my")
+
+_PART = re.compile(r"(train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?) ?(?:set|data|images|photos|\d{4})?")
+
+
+def names_a_condition(name: str) -> bool:
+    return any(_is_among(word, CONDITIONS) for word in plain_words(name))
+
+
+def names_a_crop(name: str) -> bool:
+    """As `Maize` and `bell pepper` do, and `bean rust` does not."""
+    words = plain_words(name)
+    return bool(words) and _is_among(words[-1], CROPS) and not names_a_condition(name)
+
+
+def names_a_batch(name: str) -> bool:
+    """Such as `north field` or `2026-05-14`."""
+    dated = re.search(r"(?<!\d)20\d\d", name)
+    return not names_a_condition(name) and bool(dated or any(_is_among(word, BATCHES) for word in plain_words(name)))
+
+
+def names_a_collection(name: str) -> bool:
+    """Such as `images`, which says nothing about the photos in it."""
+    words = plain_words(name)
+    return bool(words) and all(_is_among(word, COLLECTIONS) for word in words)
+
+
+def part_named(name: str) -> Part | None:
+    if match := _PART.fullmatch(class_key(name)):
+        return "train" if match[1].startswith("train") else "val" if match[1].startswith("val") else "test"
+    return None
+
+
+def _is_among(word: str, known: set[str]) -> bool:
+    word = word.rstrip("0123456789")
+    return not known.isdisjoint({word, word.removesuffix("s"), word.removesuffix("es")})

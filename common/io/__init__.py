@@ -1,0 +1,1 @@
+"""Files, the cache, the terminal and the log."""

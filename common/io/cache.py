@@ -1,0 +1,80 @@
+"""Results that are slow to compute, kept on disk under keys made from content."""
+
+import os
+import shutil
+import sqlite3
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from ..errors import UserError
+from .files import cache_home, private_folder
+
+DEFAULT_GIGABYTES = 10
+PAGE_BYTES = 16384
+
+
+def cache_limit() -> int:
+    setting = os.environ.get("FARMFED_CACHE_GB", DEFAULT_GIGABYTES)
+    try:
+        return max(int(float(setting) * 1e9), 0)
+    except (ValueError, OverflowError):
+        raise UserError(f"FARMFED_CACHE_GB is '{setting}'. Set it to a number of gigabytes, such as 5.") from None
+
+
+class Cache:
+    """Shared by threads and processes.
+
+    When full it drops what this process has not used, oldest first, and then stores no more. Always dropping the
+    oldest entry would lose each one just before the next pass over the photos needs it.
+    """
+
+    def __init__(self, folder: Path | None = None, limit: int | None = None) -> None:
+        self.folder = private_folder(folder or cache_home())
+        path = self.folder / "photos-1.sqlite"
+        self._opened = time.time()
+        self._lock = threading.Lock()
+        self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+        room = path.stat().st_size + shutil.disk_usage(self.folder).free // 2
+        pages = min(cache_limit() if limit is None else limit, room) // PAGE_BYTES
+        try:
+            # SQLite does not wait for other processes when it changes the journal mode.
+            with FileLock(self.folder / ".opening"):
+                self._db.executescript(f"""
+                    PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+                    CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, used REAL, value BLOB);
+                    CREATE INDEX IF NOT EXISTS by_use ON entries (used);
+                    PRAGMA max_page_count = {max(pages, 1)};
+                """)
+        except sqlite3.DatabaseError as error:
+            raise UserError(f"The cache {path} cannot be opened: {error}. Run `farmfed cache --clear`.") from None
+
+    def get(self, key: str) -> bytes | None:
+        # A cache that is busy, damaged or out of disk costs time, and must not end a run.
+        with self._lock, suppress(sqlite3.DatabaseError):
+            row = self._db.execute("SELECT used, value FROM entries WHERE key = ?", (key,)).fetchone()
+            if row and row[0] < self._opened:
+                self._db.execute("UPDATE entries SET used = ? WHERE key = ?", (time.time(), key))
+            return row[1] if row else None
+        return None
+
+    def put(self, key: str, value: bytes) -> None:
+        with self._lock, suppress(sqlite3.DatabaseError):
+            while not self._insert(key, value) and self._drop_oldest():
+                pass
+
+    def _insert(self, key: str, value: bytes) -> bool:
+        try:
+            self._db.execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", (key, time.time(), value))
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+                raise
+            return False
+        return True
+
+    def _drop_oldest(self) -> int:
+        oldest = "SELECT rowid FROM entries WHERE used < ? ORDER BY used LIMIT 32"
+        return self._db.execute(f"DELETE FROM entries WHERE rowid IN ({oldest})", (self._opened,)).rowcount

@@ -1,0 +1,104 @@
+"""Where farmfed keeps things, and how it writes what must survive a crash."""
+
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from ..errors import UserError
+
+LOCK_FILE = ".lock"
+
+
+def cache_home() -> Path:
+    """Holds only what can be computed or fetched again."""
+    home = os.environ.get("FARMFED_HOME")
+    return Path(home, "cache") if home else platformdirs.user_cache_path("farmfed", appauthor=False)
+
+
+def data_home() -> Path:
+    """Holds credentials, and a farm's place in the current run."""
+    home = os.environ.get("FARMFED_HOME")
+    return Path(home, "data") if home else platformdirs.user_data_path("farmfed", appauthor=False)
+
+
+def private_folder(path: Path) -> Path:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def write_atomically(path: Path, content: bytes, *, secret: bool = False) -> None:
+    """After a crash, `path` holds either all of `content` or what it held before."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.draft")
+    try:
+        draft.touch(mode=0o600 if secret else 0o666)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive_use(folder: Path, if_taken: str) -> Iterator[None]:
+    """Keep other processes out of `folder`. The system lifts the lock when a process dies."""
+    lock = FileLock(folder / LOCK_FILE, timeout=0.5)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(if_taken) from None
+    try:
+        for draft in folder.rglob(".*.draft"):
+            draft.unlink()
+        yield
+    finally:
+        lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with FileLock(path, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+def refuse_writing_inside(data: Path, out: Path, option: str = "--out") -> None:
+    if out.resolve().is_relative_to(data.resolve()):
+        raise UserError(
+            f"{out} is, or is inside, the data at {data}, where nothing is written. Choose another {option}."
+        )
+
+
+def file_name(text: str) -> str:
+    """Safe on any system, and different for different texts even where letter case is ignored."""
+    plain = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:60]
+    return text if text == plain and "-" in text else f"{plain}_{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
+
+
+def shown_within(source: Path, path: Path) -> str:
+    """From the folder, or the manifest's folder. A manifest may name files anywhere."""
+    folder = source if source.is_dir() else source.parent
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+
+def require_suffix(out: Path, suffix: str) -> None:
+    """A slip on the command line must not overwrite a photo or a model."""
+    if out.suffix.lower() != suffix:
+        raise UserError(f"{out} does not end in {suffix}. Give a name that does.")
+
+
+def require_known_format(what: object, found: int, newest: int) -> None:
+    if found > newest:
+        raise UserError(f"{what} was written by a newer farmfed (format {found}). Upgrade farmfed to open it.")

@@ -1,0 +1,1 @@
+"""Measures of a model, from counts and sums that add up over farms."""

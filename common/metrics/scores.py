@@ -1,0 +1,130 @@
+"""Scores, from counts that add up exactly over farms."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from ..class_names import class_numbers
+from .calibration import calibration_error
+from .roc import Curve, roc_counts, roc_curves
+
+
+class Scores(BaseModel):
+    """The fractions are None when no example was scored. Differential privacy withholds F1."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    accuracy: float | None = None
+    macro_f1: float | None = None
+    per_class_f1: dict[str, float] = {}
+    scored_examples: int = 0
+    per_class_precision: dict[str, float] = {}
+    per_class_recall: dict[str, float] = {}
+    weighted_precision: float | None = None
+    weighted_recall: float | None = None
+    weighted_f1: float | None = None
+    confusion: dict[str, list[int]] = {}
+    """For each true class, how often each class was answered."""
+    roc: dict[str, Curve] = {}
+
+    def __str__(self) -> str:
+        return self.describe("photo")
+
+    def describe(self, noun: str) -> str:
+        if self.accuracy is None:
+            return f"no score, since too few {noun}s or groups could be held out"
+        if self.macro_f1 is None:
+            return f"accuracy about {self.accuracy:.0%} on about {self.scored_examples:,} {noun}s, with noise"
+        return f"accuracy {self.accuracy:.1%}, macro F1 {self.macro_f1:.3f} on {self.scored_examples:,} {noun}s"
+
+    def mean_recall(self, classes: Sequence[str]) -> float | None:
+        """Over those of them that occur."""
+        wanted = class_numbers(list(self.per_class_recall), classes)
+        recalls = [recall for recall, place in zip(self.per_class_recall.values(), wanted, strict=True) if place >= 0]
+        return float(np.mean(recalls)) if recalls else None
+
+
+class TestScores(Scores):
+    """With what only the finished model can show."""
+
+    calibration_error: float
+    sure_share: float
+    sure_accuracy: float | None
+
+    def describe(self, noun: str) -> str:
+        right = "" if self.sure_accuracy is None else f", and right about {self.sure_accuracy:.1%} of those"
+        return f"{super().describe(noun)}; sure about {self.sure_share:.1%}{right}"
+
+
+class NumberScores(BaseModel):
+    """In the target's own units. They are None when no row was scored."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    rmse: float | None = None
+    mae: float | None = None
+    r2: float | None = None
+    scored_examples: int = 0
+    rmse_of_the_mean: float | None = None
+    """Of always guessing the mean that the farms had."""
+    scatter: list[tuple[float, float, int]] = []
+    """The centres of a grid's cells, actual and predicted, and the rows in each."""
+
+    def describe(self, noun: str) -> str:
+        if self.rmse is None:
+            return f"no score, since too few {noun}s or groups could be held out"
+        explained = "" if self.r2 is None else f", R² {self.r2:.3f}"
+        return f"RMSE {self.rmse:.4g}, MAE {self.mae:.4g}{explained} on {self.scored_examples:,} {noun}s"
+
+
+def confusion_counts(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """A row for each true class and a column for each predicted one."""
+    return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes).astype(np.int64)
+
+
+def scores_from(confusion: np.ndarray, classes: Sequence[str]) -> Scores:
+    """A class that neither occurs nor is predicted has no F1."""
+    right, actual, answered = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    if not (total := int(confusion.sum())):
+        return Scores()
+    precision, recall = right / np.maximum(answered, 1), right / np.maximum(actual, 1)
+    f1, mentioned = 2 * right / np.maximum(actual + answered, 1), actual + answered > 0
+
+    def by_class(values: np.ndarray, among: np.ndarray) -> dict[str, float]:
+        return {classes[c]: float(values[c]) for c in np.flatnonzero(among).tolist()}
+
+    return Scores(
+        accuracy=right.sum() / total,
+        macro_f1=f1[mentioned].mean(),
+        per_class_f1=by_class(f1, mentioned),
+        scored_examples=total,
+        per_class_precision=by_class(precision, mentioned),
+        per_class_recall=by_class(recall, actual > 0),
+        weighted_precision=precision @ actual / total,
+        weighted_recall=recall @ actual / total,
+        weighted_f1=f1 @ actual / total,
+        confusion=dict(zip(classes, confusion.astype(int).tolist(), strict=True)),
+    )
+
+
+def finished_scores(
+    probabilities: np.ndarray, sure: np.ndarray, truth: np.ndarray, classes: Sequence[str]
+) -> TestScores:
+    """`classes` may end with some that the model lacks."""
+    predicted = probabilities.argmax(axis=1)
+    scores, right = scores_from(confusion_counts(truth, predicted, len(classes)), classes), predicted == truth
+    scores.roc = roc_curves(roc_counts(probabilities, truth), classes[: probabilities.shape[1]])
+    return TestScores(
+        **dict(scores),
+        calibration_error=round(calibration_error(probabilities.max(axis=1), right), 4),
+        sure_share=float(sure.mean()),
+        sure_accuracy=float(right[sure].mean()) if sure.any() else None,
+    )
+
+
+def jensen_shannon(counts: np.ndarray, shares: np.ndarray) -> float:
+    """In bits: 0 for a farm with these class shares, and 1 for one with no class in common."""
+    both = np.array([counts / max(counts.sum(), 1), shares])
+    ratios = np.divide(both, both.mean(axis=0), out=np.ones_like(both), where=both > 0)
+    return float(np.clip((both * np.log2(ratios)).sum() / 2, 0, 1))

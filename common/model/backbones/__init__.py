@@ -1,0 +1,1 @@
+"""The kinds of pretrained network that give a model its features."""

@@ -1,1 +1,0 @@
-"""From a folder of photos to the numbers that a model reads."""

@@ -1,0 +1,1 @@
+"""What crosses the link between the server and a farm."""

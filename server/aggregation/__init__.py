@@ -1,0 +1,1 @@
+"""Sending requests to farms and adding up their replies, whatever the request."""

@@ -1,0 +1,46 @@
+"""Which farms each sum was last opened over. The same sum over other farms would give away those that differ."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from ...common.io.console import say
+from ...common.io.files import write_atomically
+from ...common.io.hashing import short_hash
+from ..state import RunState
+
+_RECORDS = TypeAdapter(dict[str, tuple[str, int]])
+
+
+class Cohorts:
+    """Written before a sum is opened, and apart from the checkpoint, so that a crash cannot make the server forget."""
+
+    def __init__(self, path: Path, state: RunState) -> None:
+        self._path = path
+        self._members = state.members
+        self._noun = state.plan.noun
+        self._records = _RECORDS.validate_json(path.read_bytes()) if path.exists() else {}
+
+    def retake(self, topic: str, farms: Collection[str]) -> str:
+        """What these farms' asks must say: nothing for the first cohort, and something new for each other."""
+        number = self._number(topic, farms)
+        return f"{topic} {number}" if number else ""
+
+    def open(self, topic: str, farms: Collection[str], retake: str) -> bool:
+        """False if the farms answered for another cohort than the one that they turn out to be."""
+        if self.retake(topic, farms) != retake:
+            return False
+        if self._records.get(topic) != (record := (self._cohort(farms), self._number(topic, farms))):
+            if retake:
+                say(f"The farms have changed, so each leaves a secret tenth of its {self._noun}s out of these sums.")
+            self._records[topic] = record
+            write_atomically(self._path, _RECORDS.dump_json(self._records))
+        return True
+
+    def _number(self, topic: str, farms: Collection[str]) -> int:
+        cohort, number = self._records.get(topic, (None, -1))
+        return number + (cohort != self._cohort(farms))
+
+    def _cohort(self, farms: Collection[str]) -> str:
+        return short_hash(ascii([(farm, self._members[farm].holdings.examples) for farm in sorted(farms)]).encode())

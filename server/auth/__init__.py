@@ -1,0 +1,1 @@
+"""The server's identity, and who may join it."""

@@ -1,0 +1,41 @@
+"""How fast the rounds learn, when they end, and which of them are undone."""
+
+import math
+
+import numpy as np
+
+from ....common.config.plan import Plan
+from ....common.metrics.scores import NumberScores, Scores
+from ...state import Round
+
+FULL_RATE_EXAMPLES = 1000
+WRECKED_BELOW = 0.7
+
+
+def learning_rate(plan: Plan, server_round: int, examples: int) -> float:
+    if plan.schedule == "step":
+        return plan.learning_rate * (0.5 if server_round == 1 else 0.5 ** ((server_round - 1) // 6))
+    # More examples mean more steps, and at the full rate those memorise wrong labels.
+    peak = plan.learning_rate * min(1, math.sqrt(FULL_RATE_EXAMPLES / examples))
+    return peak * (1 + math.cos(math.pi * (server_round - 1) / plan.rounds)) / 2
+
+
+def reason_to_stop(plan: Plan, done: list[Round]) -> str | None:
+    accuracies = [(1 / one.rmse if one.rmse else one.accuracy or 0) if one.kept else 0 for one in done]
+    if len(done) >= plan.rounds:
+        return "every round is done"
+    if plan.stop_at and done and not done[-1].rmse and accuracies[-1] >= plan.stop_at:
+        return f"the held-out accuracy has reached {plan.stop_at:.1%}"
+    if plan.plateau and any(accuracies) and len(done) - 1 - np.argmax(accuracies) >= plan.plateau:
+        return "the held-out accuracy has reached a plateau"
+    return None
+
+
+def is_wrecked(last_good: Scores | NumberScores | None, after: Scores | NumberScores) -> bool:
+    """A fall that is both deep and, at over four standard errors, no accident of a small sample."""
+    match last_good, after:
+        case NumberScores(rmse=float(before)), NumberScores(rmse=float(now)):
+            return now > 2 * before > 0
+        case Scores(accuracy=float(before)), Scores(accuracy=float(now)):
+            return now < WRECKED_BELOW * before and before - now > 2 / math.sqrt(after.scored_examples)
+    return False

@@ -1,0 +1,33 @@
+"""Stand-ins for the cryptography, where all the farms are one process anyway.
+
+Messages keep their sizes and sums their rounding, so a simulation's traffic and accuracy are a deployment's.
+"""
+
+from ..common.secagg.crypto import BOX_BYTES, KEY_BYTES, SEED_BYTES, Cryptography
+from ..common.secagg.quantization import QuantizedMessage
+
+
+class NullCryptography(Cryptography):
+    def public_key(self, seed: bytes) -> bytes:
+        return seed.ljust(KEY_BYTES)
+
+    def agree(self, seed: bytes, public_key: bytes) -> bytes:
+        return b""
+
+    def seal(self, secret: bytes, purpose: str, content: bytes) -> bytes:
+        return bytes(BOX_BYTES)
+
+    def unseal(self, secret: bytes, purpose: str, box: bytes) -> bytes:
+        return bytes(2 * SEED_BYTES)
+
+    def split(self, seed: bytes, threshold: int, holders: int) -> list[bytes]:
+        return [b""] * holders
+
+    def combine(self, shares: dict[int, bytes]) -> bytes:
+        return b""
+
+    def fingerprint(self, about: object, content: bytes | bytearray = b"") -> str:
+        return ""
+
+    def mask(self, words: QuantizedMessage, secret: bytes, purpose: str, *, subtract: bool = False) -> None:
+        pass
