@@ -1,1 +1,1 @@
-"""One farm: its data, training and link."""
+"""One farm: its data, its replies to the server, its training and its link."""

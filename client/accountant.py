@@ -1,4 +1,4 @@
-"""The privacy that a farm has spent, over all its runs."""
+"""The privacy accountant, which adds up what a farm has spent over all its runs."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ..common.dp.accounting import epsilon_of, rho_for
 from ..common.io.private_file import PrivateFile, load_private_file
-from ..common.protocol import messages
+from ..common.privacy import policy_of
+from ..common.protocol.request import PlanRequest, SumRequest
 
 DELTA = 1e-5
 SAMPLE = 64
@@ -24,47 +25,57 @@ class _Account(PrivateFile):
 
 
 class PrivacyAccountant:
+    """One farm's privacy ledger. It takes over from any earlier account that had some of the same examples.
+
+    Args:
+        folder: Holds the accounts of all farms on this machine.
+        farm: Names this farm's account.
+        keys: The hashes of its examples.
+        ceiling: The most epsilon to spend. It lasts until another is given, and infinity lifts it.
+    """
+
     def __init__(self, folder: Path, farm: str, keys: Sequence[str], ceiling: float | None) -> None:
-        """A `ceiling` lasts until another is given. Infinity lifts it."""
-        self._path, held = folder / f"{farm}.json", set(keys)
+        self._path = folder / f"{farm}.json"
+        held = set(keys)
         accounts = {path: load_private_file(_Account, path) for path in folder.glob("*.json")}
-        ours = [one for path, one in accounts.items() if path == self._path or not one.sample.isdisjoint(held)]
+        ours = [account for path, account in accounts.items() if path == self._path or account.sample & held]
         if ceiling is None:
             earlier = [accounts[self._path]] if self._path in accounts else ours
-            ceiling = min((one.ceiling for one in earlier if one.ceiling), default=math.inf)
+            ceiling = min((account.ceiling for account in earlier if account.ceiling), default=math.inf)
         self._account = _Account(
-            rho=max((one.rho for one in ours), default=0),
+            rho=max((account.rho for account in ours), default=0),
             ceiling=ceiling if ceiling < math.inf else None,
-            unprotected=any(one.unprotected for one in ours),
+            unprotected=any(account.unprotected for account in ours),
             sample=frozenset(sorted(held)[:SAMPLE]),
         )
         self._account.save(self._path)
 
-    def objection(self, ask: messages.Planned) -> str | None:
-        account, plan = self._account, ask.plan
-        if account.ceiling is None:
+    def objection(self, request: PlanRequest) -> str | None:
+        """Say why the farm's ceiling forbids this request, if it does."""
+        ceiling = self._account.ceiling
+        if ceiling is None or request.privacy_cost is None:
             return None
-        if not plan.epsilon:
-            return f"The plan has no epsilon, and this farm's ceiling is {account.ceiling:g}. {HOW_TO_CHANGE}"
-        cost = ask.rho if isinstance(ask, messages.Release) else ask.rho_left if isinstance(ask, messages.Census) else 0
-        if account.rho + cost > rho_for(account.ceiling, DELTA) * (1 + 1e-6):
-            return f"The run would take this farm past its ceiling, epsilon {account.ceiling:g}. {HOW_TO_CHANGE}"
+        if not policy_of(request.plan).adds_noise:
+            return f"The plan has no epsilon, and this farm's ceiling is {ceiling:g}. {HOW_TO_CHANGE}"
+        if self._account.rho + request.privacy_cost > rho_for(ceiling, DELTA) * (1 + 1e-6):
+            return f"The run would take this farm past its ceiling, epsilon {ceiling:g}. {HOW_TO_CHANGE}"
         return None
 
-    def charge(self, ask: messages.Summed) -> None:
-        """Before the answer leaves, and again whenever it is given again."""
-        if isinstance(ask, messages.Release):
-            self._account.rho += ask.rho
+    def charge(self, request: SumRequest) -> None:
+        """Record a reply. Call this before the reply leaves, and again whenever it is given again."""
+        if request.privacy_cost:
+            self._account.rho += request.privacy_cost
         elif self._account.unprotected:
             return
         else:
             self._account.unprotected = True
         self._account.save(self._path)
 
-    def statement(self) -> list[str]:
+    def statement(self) -> str | None:
+        """Say what the farm has spent, if anything."""
         account = self._account
         if not account.rho:
-            return []
+            return None
         ceiling = f" of at most {account.ceiling:g}" if account.ceiling else ""
         beside = " That does not count its runs without differential privacy." if account.unprotected else ""
-        return [f"Over all runs, this farm has spent epsilon {epsilon_of(account.rho, DELTA):.2f}{ceiling}.{beside}"]
+        return f"Over all runs, this farm has spent epsilon {epsilon_of(account.rho, DELTA):.2f}{ceiling}.{beside}"

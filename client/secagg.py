@@ -1,4 +1,4 @@
-"""A farm's half of a masked sum."""
+"""A farm's half of secure aggregation."""
 
 import secrets
 from pathlib import Path
@@ -8,7 +8,7 @@ from pydantic import Field
 from ..common.arrays import Arrays, require_shapes
 from ..common.errors import BadMessageError
 from ..common.io.private_file import PrivateFile, load_private_file
-from ..common.protocol.messages import Keys, Reveal, Share
+from ..common.protocol.requests.secagg import KeysRequest, SharesRequest, UnmaskRequest
 from ..common.secagg.crypto import BOX_BYTES, SEED_BYTES, Cryptography
 from ..common.secagg.neighbourhood import NEIGHBOURS, Masking, Neighbourhood, add_own_mask, add_pair_mask
 from ..common.secagg.quantization import QuantizedMessage
@@ -21,15 +21,18 @@ class StaleSessionError(Exception):
     """Going on could use a mask twice, so the server must start a new session."""
 
 
-def _seed() -> str:
+def _new_seed() -> str:
     return secrets.token_hex(SEED_BYTES)
 
 
-class _Session(PrivateFile):
+class _Secrets(PrivateFile):
+    """A farm's part of one session: the seeds of its two keys and of its own mask."""
+
     name: str
-    masking: str = Field(default_factory=_seed)
-    sealing: str = Field(default_factory=_seed)
-    own: str = Field(default_factory=_seed)
+    masking: str = Field(default_factory=_new_seed)
+    sealing: str = Field(default_factory=_new_seed)
+    """Behind the key that encrypts shares."""
+    own: str = Field(default_factory=_new_seed)
     done: dict[str, str] = Field(default_factory=dict)
     """A hash of each thing that may happen only once. The same again is harmless, and follows a power cut."""
     fewest: int = 0
@@ -40,128 +43,138 @@ class _Session(PrivateFile):
 
 
 class SecAggClient:
+    """Masks a farm's replies, and answers the steps around that. It declines whatever would expose a reply.
+
+    Args:
+        crypto: The cryptography to use.
+        folder: Where the secrets are kept, so that they survive a restart, or None to keep them in memory.
+        consent: Says how few farms a sum may have.
+    """
+
     def __init__(self, crypto: Cryptography, folder: Path | None, consent: Consent) -> None:
-        """With a `folder`, sessions survive a restart."""
         self._crypto = crypto
         self._folder = folder
         self._consent = consent
-        self._sessions: dict[bool, _Session] = {}
+        # One session that can recover from dropouts, and one that cannot, may be open at the same time.
+        self._sessions: dict[bool, _Secrets] = {}
 
-    def answer(self, ask: Keys | Share | Reveal, payload: bytes) -> bytes:
-        if isinstance(ask, Keys):
-            return self._keys(ask)
-        return self._shares(ask.neighbourhood) if isinstance(ask, Share) else self._revealed(ask, payload)
-
-    def masked(self, arrays: Arrays, masking: Masking, fewest: int = 0) -> bytearray:
-        """`fewest` is set under differential privacy."""
-        neighbourhood, recoverable = masking.neighbourhood, masking.neighbourhood.threshold is not None
-        session = self._session_of(neighbourhood)
-        self._require_company(neighbourhood, masking.among)
-        require_shapes(arrays, {name: grid.shape for name, grid in masking.quantizers.items()})
-        if len(neighbourhood.keys) <= NEIGHBOURS and _needed(neighbourhood) < fewest:
-            raise DeclinedError(TOO_FEW)
-        words = QuantizedMessage(masking.quantizers)
-        words.write(arrays, tell_excess=not fewest)
-        session.fewest = max(session.fewest, fewest)
-        # Shares open a session's masks, so such a session has one sum.
-        self._once(session, neighbourhood, f"sum {0 if recoverable else masking.number}", masking, words.content)
-        for other in set(masking.among) - {neighbourhood.me}:
-            add_pair_mask(self._crypto, words, session.seed("masking"), neighbourhood, other, masking.number)
-        if recoverable:
-            add_own_mask(self._crypto, words, session.seed("own"), neighbourhood.session)
-        return words.content
-
-    def _keys(self, ask: Keys) -> bytes:
-        session = self._load(ask.recoverable)
-        if session is None or session.name != ask.session:
-            self._save(session := _Session(name=ask.session), ask.recoverable)
+    def public_keys(self, request: KeysRequest) -> bytes:
+        """Start a session, unless this one is already open, and return its two public keys."""
+        session = self._load(request.recoverable)
+        if session is None or session.name != request.session:
+            session = _Secrets(name=request.session)
+            self._save(session, request.recoverable)
         return self._public_keys(session)
 
-    def _shares(self, neighbourhood: Neighbourhood) -> bytes:
-        session, holders = self._session_of(neighbourhood), sorted(neighbourhood.keys)
+    def encrypted_shares(self, request: SharesRequest) -> bytes:
+        """Return a box for each neighbour, with its shares of this farm's masking key and own mask."""
+        neighbourhood = request.neighbourhood
+        session = self._session_of(neighbourhood)
         if neighbourhood.threshold is None:
             raise DeclinedError("The server asked for shares of masks that are never to be opened.")
         self._once(session, neighbourhood, "shares")
-        seeds = (session.seed("masking"), session.seed("own"))
-        of_key, of_own = (self._crypto.split(seed, neighbourhood.threshold, len(holders)) for seed in seeds)
+        holders = sorted(neighbourhood.keys)
+        of_key = self._crypto.split(session.seed("masking"), neighbourhood.threshold, len(holders))
+        of_own = self._crypto.split(session.seed("own"), neighbourhood.threshold, len(holders))
         boxes = []
         for holder, *shares in zip(holders, of_key, of_own, strict=True):
-            secret = self._crypto.agree(session.seed("sealing"), neighbourhood.sealing_key(holder))
-            boxes.append(
-                self._crypto.seal(secret, _box_name(neighbourhood, neighbourhood.me, holder), b"".join(shares))
-            )
+            secret = self._crypto.agree(session.seed("sealing"), neighbourhood.encryption_key(holder))
+            purpose = _box_name(neighbourhood, neighbourhood.me, holder)
+            boxes.append(self._crypto.encrypt(secret, purpose, b"".join(shares)))
         return b"".join(boxes)
 
-    def _revealed(self, ask: Reveal, boxes: bytes) -> bytes:
-        neighbourhood, session = ask.neighbourhood, self._session_of(ask.neighbourhood)
-        self._require_company(neighbourhood, ask.in_sum)
-        if not set(ask.in_sum) <= set(ask.senders) <= neighbourhood.keys.keys() or len(boxes) != BOX_BYTES * len(
-            ask.senders
-        ):
-            raise BadMessageError("the shares do not fit the circle")
-        if ask.farms_in_sum < session.fewest:
+    def masked(self, arrays: Arrays, masking: Masking, noise_quorum: int = 0) -> bytearray:
+        """Quantize and mask a reply. Under differential privacy, its sum must have `noise_quorum` farms or more."""
+        neighbourhood = masking.neighbourhood
+        is_recoverable = neighbourhood.threshold is not None
+        session = self._session_of(neighbourhood)
+        self._require_company(neighbourhood, masking.among)
+        require_shapes(arrays, {name: quantizer.shape for name, quantizer in masking.quantizers.items()})
+        if len(neighbourhood.keys) <= NEIGHBOURS and _farms_needed(neighbourhood) < noise_quorum:
+            raise DeclinedError(TOO_FEW)
+        message = QuantizedMessage(masking.quantizers)
+        message.write(arrays, tell_excess=not noise_quorum)
+        session.fewest = max(session.fewest, noise_quorum)
+        # Shares open a session's masks, so such a session has one sum.
+        self._once(session, neighbourhood, f"sum {0 if is_recoverable else masking.number}", masking, message.content)
+        for other in set(masking.among) - {neighbourhood.me}:
+            add_pair_mask(self._crypto, message, session.seed("masking"), neighbourhood, other, masking.number)
+        if is_recoverable:
+            add_own_mask(self._crypto, message, session.seed("own"), neighbourhood.session)
+        return message.content
+
+    def unmasking_shares(self, request: UnmaskRequest, boxes: bytes) -> bytes:
+        """Decrypt the neighbours' `boxes`, and return the one share from each that the request calls for."""
+        neighbourhood = request.neighbourhood
+        session = self._session_of(neighbourhood)
+        self._require_company(neighbourhood, request.in_sum)
+        are_nested = set(request.in_sum) <= set(request.senders) <= neighbourhood.keys.keys()
+        if not are_nested or len(boxes) != BOX_BYTES * len(request.senders):
+            raise BadMessageError("the shares do not fit the neighbourhood")
+        if request.farms_in_sum < session.fewest:
             raise DeclinedError(TOO_FEW)
         # Both shares of one farm would lay its message bare.
-        self._once(session, neighbourhood, "reveal", ask)
+        self._once(session, neighbourhood, "unmask", request)
         shares = []
-        for place, sender in enumerate(ask.senders):
-            secret = self._crypto.agree(session.seed("sealing"), neighbourhood.sealing_key(sender))
+        for place, sender in enumerate(request.senders):
+            secret = self._crypto.agree(session.seed("sealing"), neighbourhood.encryption_key(sender))
             box = boxes[place * BOX_BYTES : (place + 1) * BOX_BYTES]
-            both = self._crypto.unseal(secret, _box_name(neighbourhood, sender, neighbourhood.me), box)
-            shares.append(both[SEED_BYTES:] if sender in ask.in_sum else both[:SEED_BYTES])
+            both = self._crypto.decrypt(secret, _box_name(neighbourhood, sender, neighbourhood.me), box)
+            shares.append(both[SEED_BYTES:] if sender in request.in_sum else both[:SEED_BYTES])
         return b"".join(shares)
 
-    def _session_of(self, neighbourhood: Neighbourhood) -> _Session:
+    def _session_of(self, neighbourhood: Neighbourhood) -> _Secrets:
+        """Return the secrets that belong to a neighbourhood, after checking its keys and its threshold."""
         session = self._load(neighbourhood.threshold is not None)
         if not (session and session.name == neighbourhood.session):
             raise StaleSessionError
         if neighbourhood.keys.get(neighbourhood.me) != self._public_keys(session).hex():
             raise StaleSessionError
-        lowest = max(self._consent.fewest_farms, len(neighbourhood.keys) // 2 + 1)
-        if len(set(neighbourhood.keys.values())) < len(neighbourhood.keys) or not lowest <= _needed(
-            neighbourhood
-        ) <= len(neighbourhood.keys):
+        size = len(neighbourhood.keys)
+        lowest = max(self._consent.trust.min_farms, size // 2 + 1)
+        if len(set(neighbourhood.keys.values())) < size or not lowest <= _farms_needed(neighbourhood) <= size:
             raise DeclinedError(TOO_FEW)
         return session
 
     def _require_company(self, neighbourhood: Neighbourhood, farms: tuple[int, ...]) -> None:
-        if not {neighbourhood.me} <= set(farms) <= neighbourhood.keys.keys() or len(set(farms)) < _needed(
-            neighbourhood
-        ):
+        """Decline a sum unless it has this farm and enough of its neighbours."""
+        are_neighbours = {neighbourhood.me} <= set(farms) <= neighbourhood.keys.keys()
+        if not are_neighbours or len(set(farms)) < _farms_needed(neighbourhood):
             raise DeclinedError(TOO_FEW)
 
     def _once(
         self,
-        session: _Session,
+        session: _Secrets,
         neighbourhood: Neighbourhood,
-        what: str,
+        step: str,
         about: object = None,
         content: bytes | bytearray = b"",
     ) -> None:
+        """Record a step of the session. Raises `StaleSessionError` if it was taken before with other details."""
         fingerprint = self._crypto.fingerprint
-        for key, digest in (("circle", fingerprint(neighbourhood)), (what, fingerprint(about, content))):
+        for key, digest in (("neighbourhood", fingerprint(neighbourhood)), (step, fingerprint(about, content))):
             if session.done.setdefault(key, digest) != digest:
                 raise StaleSessionError
         self._save(session, neighbourhood.threshold is not None)
 
-    def _public_keys(self, session: _Session) -> bytes:
+    def _public_keys(self, session: _Secrets) -> bytes:
         return b"".join(self._crypto.public_key(session.seed(which)) for which in ("masking", "sealing"))
 
-    def _load(self, recoverable: bool) -> _Session | None:
+    def _load(self, recoverable: bool) -> _Secrets | None:
         if recoverable not in self._sessions and (path := self._path(recoverable)) and path.exists():
-            self._sessions[recoverable] = load_private_file(_Session, path)
+            self._sessions[recoverable] = load_private_file(_Secrets, path)
         return self._sessions.get(recoverable)
 
-    def _save(self, session: _Session, recoverable: bool) -> None:
+    def _save(self, session: _Secrets, recoverable: bool) -> None:
         self._sessions[recoverable] = session
         if path := self._path(recoverable):
             session.save(path)
 
     def _path(self, recoverable: bool) -> Path | None:
-        return self._folder and self._folder / f"masks-{'sum' if recoverable else 'solve'}.note"
+        return self._folder and self._folder / f"secagg-{'sum' if recoverable else 'solve'}.note"
 
 
-def _needed(neighbourhood: Neighbourhood) -> int:
+def _farms_needed(neighbourhood: Neighbourhood) -> int:
     return len(neighbourhood.keys) if neighbourhood.threshold is None else neighbourhood.threshold
 
 

@@ -1,4 +1,4 @@
-"""What a farm must remember between asks, kept on disk so that a power cut loses nothing."""
+"""What a farm must remember between requests, kept on disk so that a power cut loses nothing."""
 
 import secrets
 from collections.abc import Sequence
@@ -16,40 +16,45 @@ FORMAT_VERSION = 1
 
 
 class ClientState:
+    """A farm's folder of notes. A note is a file of named arrays, under a topic and a key, and lasts for one run."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._learnt = folder / f"learnt.v{FORMAT_VERSION}.txt"
 
     def has(self, topic: str, key: str) -> bool:
+        """Tell whether this note exists."""
         return self._path(topic, key).exists()
 
-    def read(self, topic: str, key: str, part: str) -> Arrays:
-        """The arrays whose names start with `part`, by the rest of their names. A missing note has none."""
+    def read(self, topic: str, key: str, prefix: str) -> Arrays:
+        """Return a note's arrays whose names start with `prefix`, without it. A missing note has none."""
         if not self.has(topic, key):
             return {}
         with safe_open(self._path(topic, key), "numpy") as note:
-            names = [name for name in note.offset_keys() if name.startswith(part)]
-            return {name.removeprefix(part): note.get_tensor(name) for name in names}
+            names = [name for name in note.offset_keys() if name.startswith(prefix)]
+            return {name.removeprefix(prefix): note.get_tensor(name) for name in names}
 
     def write(self, topic: str, key: str, arrays: Arrays, *, also_keep: str = "") -> None:
-        """Replaces the topic's other notes."""
+        """Store a note, and delete the topic's others except for the one with the key `also_keep`."""
         write_atomically(self._path(topic, key), safetensors.numpy.save(arrays))
         for path in set(self.folder.glob(f"{topic}-*.note")) - {self._path(topic, key), self._path(topic, also_keep)}:
             path.unlink()
 
     def clear(self) -> None:
+        """Delete all notes, at the end of a run."""
         for path in self.folder.glob("*.note"):
             path.unlink()
 
     def learnt(self) -> set[str]:
-        """The keys of the examples that this farm had when a run last finished."""
+        """Return the keys of the examples that this farm had when a run last finished."""
         return set(self._learnt.read_text().split()) if self._learnt.exists() else set()
 
     def keep_learnt(self, keys: Sequence[str]) -> None:
+        """Store the keys that `learnt` will return."""
         write_atomically(self._learnt, "\n".join(keys).encode())
 
-    def secret_lots(self, purpose: str, count: int) -> np.ndarray:
-        """Numbers in [0, 1) that only this farm can know, and the same again for the same purpose."""
+    def secret_uniforms(self, purpose: str, count: int) -> np.ndarray:
+        """Draw numbers in [0, 1) that only this farm can know. Within a run, the same purpose gives the same ones."""
         if not (path := self.folder / "secret.note").exists():
             write_atomically(path, secrets.token_bytes(KEY_BYTES), secret=True)
         return np.frombuffer(keystream(derive_key(path.read_bytes(), purpose), 4 * count), "<u4") / 2**32

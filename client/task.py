@@ -1,8 +1,9 @@
-"""What a farm needs from its data, whatever kind that is."""
+"""The interface between a farm's replies and its data, whatever kind that is."""
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -12,44 +13,56 @@ from ..common.io.console import OnProgress
 from ..common.io.hashing import short_hash
 from ..common.model.card import ModelCard
 from ..common.model.model import Model
-from ..common.protocol.messages import DatasetInfo
+from ..common.protocol.request import Request
+from ..common.protocol.requests.control import DatasetInfo
 from ..strategies.local import Correction, Training
+
+Handlers = Mapping[type[Request], Callable[[Any, Any], Any]]
+"""For each type of request, the function that takes one and its `Context`, and returns the reply.
+
+The reply is arrays for a `SumRequest`, the `reply_type` or None for any other `PlanRequest`, and else bytes or None.
+"""
 
 
 @dataclass(frozen=True)
 class Split:
-    """Row numbers. Rows of classes that the model does not have are in neither part."""
+    """A farm's examples as row numbers, parted for training and scoring. Those of unknown classes are in neither."""
 
     labels: np.ndarray
+    """Each example's place among the model's classes, or -1."""
     training: np.ndarray
     held_out: np.ndarray
     targets: np.ndarray | None = None
-    """Standardised, where the model predicts a number. The labels are then all 0."""
+    """Each example's standardised number, where the model predicts one. The labels are then all 0."""
 
     @classmethod
-    def by_lot(cls, labels: np.ndarray, lots: np.ndarray, share: float, targets: np.ndarray | None = None) -> "Split":
-        known, kept_back = labels >= 0, lots < share
-        return cls(labels, np.flatnonzero(known & ~kept_back), np.flatnonzero(known & kept_back), targets)
+    def by_rank(cls, labels: np.ndarray, ranks: np.ndarray, share: float, targets: np.ndarray | None = None) -> Self:
+        """Hold out the examples whose `ranks`, which run from 0 to 1, are below `share`."""
+        is_known = labels >= 0
+        is_held_out = ranks < share
+        return cls(labels, np.flatnonzero(is_known & ~is_held_out), np.flatnonzero(is_known & is_held_out), targets)
 
     @property
     def key(self) -> str:
+        """A hash of the labels and the two parts."""
         return short_hash(b"/".join(part.tobytes() for part in (self.labels, self.training, self.held_out)))
 
-    def counts(self, classes: int) -> np.ndarray:
-        """Of the training rows."""
+    def class_counts(self, classes: int) -> np.ndarray:
+        """Count the training examples of each class."""
         return np.bincount(self.labels[self.training], minlength=classes)
 
-    def without(self, left_out: np.ndarray) -> "Split":
+    def without(self, left_out: np.ndarray) -> Self:
+        """Drop from both parts the examples for which `left_out` is true."""
         return replace(
             self, training=self.training[~left_out[self.training]], held_out=self.held_out[~left_out[self.held_out]]
         )
 
 
 class Learner(Protocol):
-    """A network that starts from a model."""
+    """A network that starts from a model, and trains on one farm's examples."""
 
-    def take(self, arrays: Arrays) -> None:
-        """Start from these in place of the model's."""
+    def load(self, arrays: Arrays) -> None:
+        """Start from these arrays in place of the model's."""
 
     def train(
         self,
@@ -58,31 +71,62 @@ class Learner(Protocol):
         correction: Correction,
         rng: np.random.Generator,
         on_progress: OnProgress,
-    ) -> Training: ...
+    ) -> Training:
+        """Train for one round.
 
-    def logits(self, rows: np.ndarray) -> np.ndarray: ...
+        Args:
+            split: Its training examples are used.
+            learning_rate: The round's rate. With 0, only the batch-norm statistics are measured.
+            correction: What the strategy adds to each gradient.
+            rng: The source of all randomness, so that a round can be repeated.
+            on_progress: Is told of each step.
+        """
+        ...
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        """Return the network's outputs for these examples, as it is now."""
+        ...
 
 
-class Task(Protocol):
-    labels: Sequence[str]
-    keys: Sequence[str]
-    """Each photo's content, hashed."""
-    stamp: str
-    """Changes when the examples do."""
+class Task(ABC):
+    """One kind of data on a farm: photos, or a table. `server.run.ServerTask` is its other half."""
 
+    handlers: ClassVar[Handlers]
+    """All the requests that the farm answers. The notice to the farm is made from them."""
+    promise: ClassVar[str]
+    """The first sentence of that notice, which says what stays on the farm."""
+
+    labels: Sequence[str] = ()
+    """Each example's class, as the farm spells it."""
+    keys: Sequence[str] = ()
+    """A hash of each example's content, where examples are recognised from run to run."""
+    stamp: str = ""
+    """A hash that changes when the examples do."""
+
+    @abstractmethod
     def prepare(self, plan: Plan) -> None:
-        """Comes before all else, and raises `DeclinedError` if the data does not fit the plan."""
+        """Get ready for a plan. This comes before all else, and raises `DeclinedError` if the data does not fit."""
 
-    def holdings(self) -> DatasetInfo: ...
+    @abstractmethod
+    def dataset_info(self) -> DatasetInfo:
+        """Return what the handshake tells the server."""
 
-    def split(self, card: ModelCard, plan: Plan) -> Split: ...
+    @abstractmethod
+    def describe_run(self, card: ModelCard, plan: Plan) -> str:
+        """Tell the farm's technician, in a sentence, what the run learns."""
 
+    @abstractmethod
+    def split(self, card: ModelCard, plan: Plan) -> Split:
+        """Number the examples' classes as the model does, and hold some of them out."""
+
+    @abstractmethod
     def originals(self) -> np.ndarray:
-        """One row for each example and all its copies."""
-        ...
+        """Return one row number for each example and all its copies."""
 
+    @abstractmethod
     def features(self, model: Model, plan: Plan, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """In batches."""
-        ...
+        """Yield, in batches, what `Model.logits` takes for these examples."""
 
-    def learner(self, model: Model, plan: Plan) -> Learner: ...
+    @abstractmethod
+    def learner(self, model: Model, plan: Plan) -> Learner:
+        """Build the network that a round trains."""

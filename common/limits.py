@@ -1,5 +1,6 @@
-"""Limits on what a farm holds."""
+"""Limits on the examples that a farm brings, and on those that a sum may rest on."""
 
 MAX_EXAMPLES = 5_000_000
+"""The most photos or rows of one farm."""
 MIN_GROUP_SIZE = 5
-"""Of a class in a masked run. With fewer, the class's sums would be little more than those examples."""
+"""The fewest examples of a class or category that is summed. With fewer, the sums would be little more than they are."""

@@ -11,8 +11,10 @@ from .model.model import Model
 
 @dataclass(frozen=True)
 class TestSet:
+    """What a run needs from a test set, whether of photos or of rows."""
+
     scores: Callable[[Model], TestScores | NumberScores]
     examples: Callable[[Model], tuple[np.ndarray, np.ndarray]]
-    """Their `stand_in.terms` and `stand_in.targets`. Those of a class that the model lacks are left out."""
+    """Returns the surrogate's terms and targets. Examples of a class that the model lacks are left out."""
     key: str
-    """Tells this set from any other."""
+    """A hash that tells this set from any other."""

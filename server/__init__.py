@@ -1,1 +1,1 @@
-"""The cooperative: its roster and the course of a run."""
+"""The cooperative's server: who takes part in a run, and the pipeline of its stages."""

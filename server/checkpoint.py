@@ -1,5 +1,7 @@
-"""The run folder, and the state from which an interrupted run goes on."""
+"""A run's folder, and the checkpoint in it."""
 
+import json
+import logging
 import shutil
 from pathlib import Path
 
@@ -10,42 +12,56 @@ from ..common.errors import UserError, reason
 from ..common.io.files import require_known_format, write_atomically
 from ..common.model.file import MODEL_FILE
 from ..common.model.patches import PatchStore
-from .state import RunState
+from .migrations import MIGRATIONS
+from .state import IF_DAMAGED, RunState
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY_FILE = "summary.json"
+
+log = logging.getLogger(__name__)
 
 
 class RunFolder:
+    """The files of one run."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.patches = PatchStore(path / "state" / "models")
         self.sums = path / "state" / "sums"
+        """The totals since the last checkpoint, from which a restarted server retraces a solve."""
         self.virtual_farms = path / "state" / "farms"
         self.cohorts = path / "state" / "cohorts.json"
         self._checkpoint = path / "state" / "checkpoint.safetensors"
 
     def save(self, state: RunState) -> None:
-        metadata = {"format_version": str(FORMAT_VERSION), "state": state.model_dump_json()}
-        write_atomically(self._checkpoint, safetensors.numpy.save(state.carry, metadata))
+        """Write a checkpoint, and delete the saved sums that it makes needless."""
+        text, arrays = state.snapshot()
+        metadata = {"format_version": str(FORMAT_VERSION), "state": text}
+        write_atomically(self._checkpoint, safetensors.numpy.save(arrays, metadata))
         shutil.rmtree(self.sums, ignore_errors=True)
+        log.debug("Saved a checkpoint at: %s.", state.activity)
 
     def load(self) -> RunState | None:
+        """Read the checkpoint, of this or any earlier release, if there is one. Raises `UserError` if it is damaged."""
         if not self._checkpoint.exists():
             return None
         try:
             with safe_open(self._checkpoint, "numpy") as file:
                 metadata = file.metadata()
-            require_known_format(self._checkpoint, int(metadata["format_version"]), FORMAT_VERSION)
-            state = RunState.model_validate_json(metadata["state"])
-            state.carry = safetensors.numpy.load(self._checkpoint.read_bytes())
-        except (SafetensorError, ValueError, KeyError, TypeError) as error:
-            problem = f"{self._checkpoint} is damaged ({reason(error)})"
-            raise UserError(f"{problem}. Restore it from a backup, or start again with another --out.") from None
-        return state
+            version = int(metadata["format_version"])
+            require_known_format(self._checkpoint, version, FORMAT_VERSION)
+            fields = json.loads(metadata["state"])
+            arrays = safetensors.numpy.load(self._checkpoint.read_bytes())
+            for old in range(version, FORMAT_VERSION):
+                fields, arrays = MIGRATIONS[old](fields, arrays)
+            return RunState.model_validate(fields | {"stage_arrays": arrays})
+        except (SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{self._checkpoint} is damaged ({reason(error)}). {IF_DAMAGED}") from None
 
     def has_results(self) -> bool:
+        """Tell whether the folder holds a finished model or its summary."""
         return any((self.path / name).exists() for name in (MODEL_FILE, SUMMARY_FILE))
 
     def drop_patches(self) -> None:
+        """Delete the model's history, once no farm needs it."""
         shutil.rmtree(self.path / "state" / "models", ignore_errors=True)

@@ -1,26 +1,24 @@
-"""Who takes part: the census of each farm that arrives, the quorum, and starting a step again when farms are lost."""
+"""Who takes part: the handshake with each farm that arrives, the quorum, and retrying a step when farms drop out."""
 
 import time
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
-from flwr.common import FitRes
-
 from ..common.class_names import class_numbers, unaliased, unknown_classes
-from ..common.dp.accounting import rho_for
 from ..common.errors import UserError
 from ..common.io.console import counted, duration, say
-from ..common.protocol.messages import Census, DatasetInfo, Dismiss
+from ..common.privacy import policy_of
+from ..common.protocol.requests.control import DatasetInfo, DismissRequest, HandshakeRequest
 from .aggregation.dispatch import StartAgainError, TooFewFarmsError
 from .aggregation.federation import BadSumError, Federation
 from .state import Member, RunState
 from .transport.client_manager import ClientManager
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 LONGEST_WAIT = 7 * 86400
 SECONDS_BETWEEN_LOOKS = 0.2
-SECONDS_FOR_CENSUS = 30
+SECONDS_FOR_HANDSHAKE = 30
 SECONDS_BEFORE_RETRY = 10
 SECONDS_TO_SETTLE = 45
 WHOSE_FAULT = (
@@ -30,28 +28,30 @@ WHY_THREE = "A masked sum needs three farms, unless each gives farm-client --tru
 
 
 class Membership:
+    """Admits the farms that connect, and waits while there are too few."""
+
     def __init__(self, clients: ClientManager, federation: Federation, state: RunState) -> None:
         self._clients = clients
         self._federation = federation
         self._state = state
-        self._next_census: dict[str, float] = {}
+        self._privacy = policy_of(state.plan)
+        self._next_handshake: dict[str, float] = {}
 
     @property
     def quorum(self) -> int:
-        plan = self._state.plan
-        if plan.epsilon:
-            return plan.noise_quorum
-        return plan.quorum or min(plan.farms, len(self._state.members)) // 2 + 1
+        """The fewest farms that the run goes on with."""
+        return self._privacy.quorum(len(self._state.members))
 
     def here(self, among: Collection[str] | None = None) -> list[str]:
+        """List the members that are not away: all of them, or those `among` these."""
         members = self._state.members
         return sorted(farm for farm in (members if among is None else among) if not members[farm].away)
 
     def assemble(self) -> list[str]:
-        """The farms that a run starts with."""
+        """Wait for the farms that a run starts with, and return them."""
         return self._gather(self._state.plan.farms if self._clients.more_may_come else 1)
 
-    def retry_on_dropout(self, step: Callable[[list[str]], Result]) -> Result:
+    def retry_on_dropout(self, step: Callable[[list[str]], T]) -> T:
         """Run `step` on the farms that are here. If it loses too many, run it again without them."""
         failed: set[str] = set()
         while True:
@@ -63,38 +63,43 @@ class Membership:
                 for farm, cause in error.failed.items():
                     if not isinstance(cause, StartAgainError):
                         failed.add(farm)
-                        self._next_census[farm] = time.monotonic() + SECONDS_BEFORE_RETRY
+                        self._next_handshake[farm] = time.monotonic() + SECONDS_BEFORE_RETRY
 
     def admit_arrivals(self) -> None:
-        plan, members, now = self._state.plan, self._state.members, time.monotonic()
-        rho_left = max(rho_for(plan.epsilon, plan.delta) - self._state.descent.rho_spent, 0) if plan.epsilon else 0
+        """Shake hands with each connected farm that is new or was away, and admit or dismiss it."""
+        members = self._state.members
+        now = time.monotonic()
         arrivals = [
             farm
             for farm in self._clients.present()
-            if (farm not in members or members[farm].away) and self._next_census.get(farm, now) <= now
+            if (farm not in members or members[farm].away) and self._next_handshake.get(farm, now) <= now
         ]
-        census = self._federation.collect(
-            Census(plan=plan, rho_left=rho_left), arrivals, _holdings, need=0, patience=SECONDS_FOR_CENSUS
-        )
-        self._next_census |= dict.fromkeys(census.failed, time.monotonic() + SECONDS_BEFORE_RETRY)
-        for farm, holdings in census.value.items():
-            if objection := self._objection(farm, holdings):
+        request = HandshakeRequest(plan=self._state.plan, rho_left=max(self._privacy.budget - self._state.rho_spent, 0))
+        replies = self._federation.collect(dict.fromkeys(arrivals, request), need=0, patience=SECONDS_FOR_HANDSHAKE)
+        self._next_handshake |= dict.fromkeys(replies.failed, time.monotonic() + SECONDS_BEFORE_RETRY)
+        for farm, dataset in replies.value.items():
+            if objection := self._objection(farm, dataset):
                 say(f"{farm} cannot take part. {objection}")
-                self._federation.collect(Dismiss(reason=objection), [farm], lambda *_: None, need=0, patience=5)
-                self._federation.exchange.say_goodbye(farm)
+                self._federation.collect({farm: DismissRequest(reason=objection)}, need=0, patience=5)
+                self._federation.dispatcher.say_goodbye(farm)
             else:
-                verb = "is back" if farm in members else "joined"
-                bringing = (
-                    f" with {counted(holdings.examples, plan.noun)}"
-                    + f" of {', '.join(holdings.classes)}" * bool(holdings.classes)
-                )
-                say(f"{farm} {verb}{bringing if holdings.examples else ''}.")
-                if self._state.classes and (unknown := unknown_classes(self._named(holdings), self._state.classes)):
-                    say(f"The run's classes are fixed by now, so it leaves out {farm}'s {', '.join(unknown)}.")
-                member = members.setdefault(farm, Member(holdings=holdings))
-                member.holdings, member.away = holdings, False
+                self._announce(farm, dataset)
+                member = members.setdefault(farm, Member(dataset=dataset))
+                member.dataset = dataset
+                member.away = False
+
+    def _announce(self, farm: str, dataset: DatasetInfo) -> None:
+        line = f"{farm} {'is back' if farm in self._state.members else 'joined'}"
+        if dataset.examples:
+            line += f" with {counted(dataset.examples, self._state.plan.noun)}"
+            if dataset.classes:
+                line += f" of {', '.join(dataset.classes)}"
+        say(f"{line}.")
+        if self._state.classes and (unknown := unknown_classes(self._classes_of(dataset), self._state.classes)):
+            say(f"The run's classes are fixed by now, so it leaves out {farm}'s {', '.join(unknown)}.")
 
     def _gather(self, need: int, *, rather_not: Collection[str] = ()) -> list[str]:
+        """Return at least `need` farms, waiting if necessary. Those in `rather_not` are used only if needed."""
         self.admit_arrivals()
         if not self._suffice(self.here(), need):
             self._wait_for(need)
@@ -107,20 +112,22 @@ class Membership:
         return others if self._suffice(others, need) else self.here()
 
     def _wait_for(self, need: int) -> None:
-        deadline, announced = time.monotonic() + LONGEST_WAIT, None
+        deadline = time.monotonic() + LONGEST_WAIT
+        announced = None
         while not self._suffice(self.here(), need):
-            here, fewest = len(self.here()), self._federation.fewest(self.here())
+            here = len(self.here())
+            wanted = max(need, self._federation.min_farms(self.here()))
             if not self._clients.more_may_come:
-                raise UserError(f"The run needs {counted(max(need, fewest), 'farm')}, and {here} can take part.")
+                raise UserError(f"The run needs {counted(wanted, 'farm')}, and {here} can take part.")
             if time.monotonic() > deadline:
                 raise UserError(f"Too few farms came in {duration(LONGEST_WAIT)}. The same command resumes the run.")
             if announced != here:
                 announced = here
-                say(f"Waiting for farms: {here} of {max(need, fewest)} are here.", *[WHY_THREE] * (fewest > need))
+                say(f"Waiting for farms: {here} of {wanted} are here.", *([WHY_THREE] if wanted > need else []))
             self._look_again()
 
     def _suffice(self, farms: list[str], need: int) -> bool:
-        return len(farms) >= max(need, self._federation.fewest(farms))
+        return len(farms) >= max(need, self._federation.min_farms(farms))
 
     def _look_again(self) -> None:
         time.sleep(SECONDS_BETWEEN_LOOKS)
@@ -130,28 +137,23 @@ class Membership:
                 say(f"{farm} left before the run started.")
                 del self._state.members[farm]
 
-    def _named(self, holdings: DatasetInfo) -> list[str]:
-        return unaliased(holdings.classes, self._state.plan.aliases)
+    def _classes_of(self, dataset: DatasetInfo) -> list[str]:
+        return unaliased(dataset.classes, self._state.plan.aliases)
 
-    def _objection(self, farm: str, holdings: DatasetInfo) -> str | None:
-        plan, member = self._state.plan, self._state.members.get(farm)
-        if member and member.distrusted:
+    def _objection(self, farm: str, dataset: DatasetInfo) -> str | None:
+        """Say why a farm with this data cannot take part, if it cannot."""
+        plan = self._state.plan
+        if (member := self._state.members.get(farm)) and member.distrusted:
             return f"The server distrusts it, since {member.distrusted}."
-        if plan.epsilon:
+        if not self._privacy.shows_datasets:
             return None
-        if holdings.examples < plan.min_examples:
-            return f"It has {counted(holdings.examples, plan.noun)}, and the plan asks for {plan.min_examples}."
-        if max(len(holdings.classes), 1) < plan.min_classes:
-            return f"It has {counted(len(holdings.classes), 'class')}, and the plan asks for {plan.min_classes}."
-        if self._state.classes and not holdings.classes:
+        if dataset.examples < plan.min_examples:
+            return f"It has {counted(dataset.examples, plan.noun)}, and the plan asks for {plan.min_examples}."
+        if max(len(dataset.classes), 1) < plan.min_classes:
+            return f"It has {counted(len(dataset.classes), 'class')}, and the plan asks for {plan.min_classes}."
+        if self._state.classes and not dataset.classes:
             return "It has no classes, and the run learns classes."
-        if (
-            plan.classes
-            and max(class_numbers(self._named(holdings), unaliased(plan.classes, plan.aliases)), default=-1) < 0
-        ):
+        places = class_numbers(self._classes_of(dataset), unaliased(plan.classes, plan.aliases))
+        if plan.classes and max(places, default=-1) < 0:
             return "It has none of the plan's classes."
         return None
-
-
-def _holdings(farm: str, reply: FitRes) -> DatasetInfo:
-    return DatasetInfo.model_validate_json(str(reply.metrics.get("holdings")))

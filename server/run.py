@@ -1,21 +1,18 @@
-"""What every stage of a run works with."""
+"""A run's context, and the two interfaces that plug into it: the stage and the task."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from ..common.arrays import Arrays
-from ..common.metrics.calibration import TEMPERATURES, best_temperature
-from ..common.metrics.gain import Gain
-from ..common.metrics.regression import error_terms, number_scores
-from ..common.metrics.review import review_terms, reviewed
-from ..common.metrics.roc import Curve
-from ..common.metrics.scores import NumberScores, Scores, scores_from
+from ..common.metrics.scores import NumberScores, Scores
 from ..common.model.card import ModelCard
 from ..common.model.model import Model
 from ..common.model.patches import make_patch
-from ..common.protocol.messages import Review, Score
+from ..common.privacy import policy_of
 from ..common.report.run import write_report
-from ..common.secagg.quantization import ArraySpec
+from ..common.testset import TestSet
 from .aggregation.federation import Federation
 from .checkpoint import RunFolder
 from .membership import Membership
@@ -24,59 +21,138 @@ from .summary import summary_of
 from .transport.client_manager import ClientManager
 
 
+class Stage(ABC):
+    """One step of the pipeline.
+
+    It keeps what it must remember in `RunState.of` its own `StageState`. The pipeline saves a checkpoint after it. If
+    the server stops before that, `run` is called again, with the state of the last `RunContext.save`.
+    """
+
+    name: ClassVar[str]
+    """Is shown to people, and marks the stage as done in the checkpoint."""
+
+    def is_wanted(self, run: "RunContext") -> bool:
+        """Tell whether this run needs the stage, once the stages before it are done."""
+        return True
+
+    @abstractmethod
+    def run(self, run: "RunContext") -> None:
+        """Do the stage's work, or what is left of it."""
+
+    def summary(self, state: RunState) -> dict[str, Any]:
+        """Return the stage's keys of `summary.json`. This is also called if it has not run."""
+        return {}
+
+    def caveats(self, state: RunState) -> list[str]:
+        """Return sentences that the operator and the farms should read beside the finished model's score."""
+        return []
+
+
+class InitialModel(NamedTuple):
+    """What the handshake ends in."""
+
+    version: str
+    class_counts: dict[str, int]
+    """The examples of each class among all farms, or nothing if those are not counted."""
+
+
+class Evaluation(NamedTuple):
+    """How a model does on the farms' held-out examples."""
+
+    scores: Scores | NumberScores
+    temperature: float | None
+    """The one that calibrates it best, if it classifies and any example was scored."""
+
+
+class ServerTask(ABC):
+    """One kind of data on the server: photos, or a table. `client.task.Task` is its other half."""
+
+    stages: ClassVar[Sequence[Stage]]
+    """The pipeline, in order."""
+
+    @abstractmethod
+    def initial_model(self, run: "RunContext") -> InitialModel:
+        """Wait for the farms with `run.assemble`, agree with them on the model's card, and make the untrained model."""
+
+    @abstractmethod
+    def evaluate(
+        self,
+        run: "RunContext",
+        version: str,
+        farms: Sequence[str],
+        *,
+        approximate: bool = False,
+        patience: float | None = None,
+    ) -> Evaluation:
+        """Score a model on these farms' held-out examples.
+
+        Args:
+            run: The run's context.
+            version: The model.
+            farms: Those to ask. The result is from those of them that reply.
+            approximate: Allows a quicker way that is good enough to follow the rounds.
+            patience: The seconds to wait for a silent farm, in place of the plan's.
+        """
+
+    @abstractmethod
+    def model_for_valuation(self, run: "RunContext", farms: list[str]) -> str:
+        """Return the version of the model through whose features these farms' contributions are valued."""
+
+    def summarise(self, state: RunState) -> dict[str, Any]:
+        """Return the content of `summary.json`, for a run as far as it has come."""
+        return summary_of(state, (stage.summary(state) for stage in self.stages))
+
+
 class RunContext:
-    def __init__(self, clients: ClientManager, folder: RunFolder, state: RunState) -> None:
+    """What every stage works with.
+
+    Args:
+        task: Gives the stages and the scoring.
+        clients: Reaches the farms.
+        folder: Where the run is saved.
+        state: New, or from that folder's checkpoint.
+        test: The cooperative's own examples, if it has any.
+    """
+
+    def __init__(
+        self, task: ServerTask, clients: ClientManager, folder: RunFolder, state: RunState, test: TestSet | None = None
+    ) -> None:
+        self.task = task
         self.clients = clients
         self.folder = folder
         self.state = state
+        self.test = test
         self.plan = state.plan
+        self.privacy = policy_of(state.plan)
         self.federation = Federation(clients, folder, state)
         self.membership = Membership(clients, self.federation, state)
         self._since = time.monotonic()
 
+    def assemble(self) -> None:
+        """Wait for the farms that the run starts with, and then start its clock."""
+        self.membership.assemble()
+        self._since = time.monotonic()
+
     def model(self, version: str | None = None) -> Model:
+        """Return the model of a version, by default the run's current one."""
         return self.folder.patches.model(version or self.state.model)
 
     def examples(self, farms: Iterable[str]) -> int:
-        return sum(self.state.members[farm].holdings.examples for farm in farms)
+        """Count these farms' examples."""
+        return sum(self.state.members[farm].dataset.examples for farm in farms)
 
-    def patched(
-        self, version: str, replace: Arrays, *, add: Arrays | None = None, card: ModelCard | None = None
-    ) -> str:
+    def patched(self, version: str, replace: Arrays, *, add: Arrays | None = None, card: ModelCard | None = None) -> str:
+        """Store a changed model, and return its version. The arguments are those of `make_patch`."""
         return self.folder.patches.add(make_patch(version, card or self.model(version).card, replace=replace, add=add))
 
     def calibrated(self, version: str, temperature: float) -> str:
+        """Return the version of a model with this temperature, and with the plan's `sure_above`."""
         return self.patched(version, {}, card=self.model(version).card.calibrated(temperature, self.plan.sure_above))
 
-    def score(
-        self, version: str, farms: Sequence[str], *, hasty: bool = False, patience: float | None = None
-    ) -> tuple[Scores | NumberScores, float | None]:
-        """On the farms' held-out examples, with the temperature that fits them best."""
-        classes, table = self.model(version).card.classes, self.model(version).card.table
-        asks = dict.fromkeys(farms, Score(plan=self.plan, model=version, hasty=hasty))
-        if table and not classes:
-            total = self.federation.sum(asks, error_terms(self.examples(farms)), need=1, patience=patience).value
-            return number_scores(total, table.target), None
-        terms = {
-            "confusion": ArraySpec.of_counts((len(classes), len(classes)), self.examples(farms)),
-            "losses": ArraySpec((2, len(TEMPERATURES)), bound=1e7 * self.examples(farms), step=1e-6),
-        }
-        total = self.federation.sum(asks, terms, need=1, patience=patience).value
-        scores = scores_from(total["confusion"], classes)
-        return scores, best_temperature(total["losses"], scores.scored_examples) if scores.scored_examples else None
-
-    def review(self, version: str, farms: Sequence[str], temperature: float) -> tuple[dict[str, Curve], Gain]:
-        classes = self.model(version).card.classes
-        terms = review_terms(len(classes), self.examples(farms))
-        ask = Review(plan=self.plan, model=version, temperature=temperature, first_model=self.state.first_model)
-        return reviewed(self.federation.sum(dict.fromkeys(farms, ask), terms, need=1).value, classes)
-
-    def start_clock(self) -> None:
-        self._since = time.monotonic()
-
     def save(self) -> None:
+        """Write a checkpoint, and refresh the report."""
         now = time.monotonic()
         self.state.seconds += now - self._since
         self._since = now
         self.folder.save(self.state)
-        write_report(self.folder.path, summary_of(self.state))
+        write_report(self.folder.path, self.task.summarise(self.state))

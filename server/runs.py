@@ -1,29 +1,39 @@
-"""Finding the folder of a run, and starting or resuming the run in it."""
+"""Finding the folder of a run, starting or resuming the run in it, and reading its summary."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from ..common.config.plan import ATTENDANCE_KEYS, FILE_KEYS, Plan
 from ..common.errors import UserError
 from ..common.io.console import say
-from ..common.io.files import LOCK_FILE, exclusive_use, is_locked
-from .checkpoint import RunFolder
+from ..common.io.files import LOCK_FILE, exclusive_use, is_locked, require_known_format
+from .checkpoint import SUMMARY_FILE, RunFolder
 from .contributions.record import load_record
-from .stages.photos.inheritance import inheriting
+from .stages.photos.inheritance import inherited_plan
+from .stages.rounds.state import RoundsState
 from .state import RunState
+from .summary import FORMAT_VERSION
 
 DEFAULT_RUNS = Path("runs")
 
 
 @contextmanager
 def open_run(out: Path | None, plan: Plan, source: str) -> Iterator[tuple[RunFolder, RunState]]:
-    """Resumes the run that the folder holds, or starts one."""
-    plan, start_key = inheriting(plan)
-    wanted = RunState(
-        plan=plan, source=source, start_key=start_key, favour=load_record(plan.favour).favour() if plan.favour else {}
-    )
+    """Lock a run's folder, and resume the run that it holds or start one.
+
+    Args:
+        out: The folder. By default it is one under `runs`.
+        plan: A run that resumes must have been started with the same.
+        source: Names the data, which must also be the same.
+    """
+    plan, start_key = inherited_plan(plan)
+    wanted = RunState(plan=plan, source=source, start_key=start_key)
+    if plan.favour:
+        wanted.of(RoundsState).favour = load_record(plan.favour).favour()
     folder = RunFolder(out or _default_folder(wanted))
     folder.path.mkdir(parents=True, exist_ok=True)
     with exclusive_use(folder.path, f"Another run is using {folder.path}. Stop it, or choose another --out."):
@@ -35,35 +45,57 @@ def open_run(out: Path | None, plan: Plan, source: str) -> Iterator[tuple[RunFol
             state = wanted
         elif state.finished:
             say(f"{folder.path} is finished, so its model is only handed out. For a new run, choose another --out.")
+        elif changed := _differences(state, wanted):
+            raise UserError(
+                f"{folder.path} holds an unfinished run with {', '.join(changed)}. "
+                "Repeat its command to resume it, or choose another --out."
+            )
         else:
-            if changed := _differences(state, wanted):
-                raise UserError(
-                    f"{folder.path} holds an unfinished run with {', '.join(changed)}. "
-                    "Repeat its command to resume it, or choose another --out."
-                )
             say(f"Resuming the run in {folder.path}.")
         state.plan = state.plan.model_copy(update={key: getattr(plan, key) for key in (*ATTENDANCE_KEYS, *FILE_KEYS)})
         yield folder, state
 
 
-def _differences(state: RunState, wanted: RunState) -> list[str]:
-    before, now = (one.model_dump(exclude=ATTENDANCE_KEYS) for one in (state.plan, wanted.plan))
-    changed = [f"{key} = {value}" for key, value in before.items() if value != now[key]]
-    changed += ["another start_from"] * (state.start_key != wanted.start_key)
-    return changed or ["other data or another partition"] * (state.source != wanted.source)
+def read_summary(folder: Path) -> dict[str, Any]:
+    """Return the summary of a finished run, or of one as far as it has come."""
+    if not (path := folder / SUMMARY_FILE).exists():
+        if not (state := RunFolder(folder).load()):
+            raise UserError(f"{folder} holds no run. Give the folder that a run was saved in.")
+        from .tasks import task_for  # Reading a finished run does without the stages' libraries.
+
+        return task_for(state.plan).summarise(state)
+    try:
+        summary = json.loads(path.read_bytes())
+        require_known_format(path, summary["format_version"], FORMAT_VERSION)
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a backup.") from None
+    return summary
 
 
 def next_run_folder() -> Path:
+    """Return the first folder `runs/run-N` that comes after all existing ones."""
     return DEFAULT_RUNS / f"run-{max(_numbered_runs(), default=0) + 1}"
 
 
+def _differences(state: RunState, wanted: RunState) -> list[str]:
+    """Name what keeps a stored run from being resumed as the `wanted` one."""
+    before = state.plan.model_dump(exclude=ATTENDANCE_KEYS)
+    now = wanted.plan.model_dump(exclude=ATTENDANCE_KEYS)
+    changed = [f"{key} = {value}" for key, value in before.items() if value != now[key]]
+    if state.start_key != wanted.start_key:
+        changed.append("another start_from")
+    if not changed and state.source != wanted.source:
+        changed.append("other data or another partition")
+    return changed
+
+
 def _numbered_runs() -> dict[int, RunFolder]:
-    found = (re.fullmatch(r"run-(\d+)", path.name) for path in DEFAULT_RUNS.glob("run-*"))
-    return {int(match[1]): RunFolder(DEFAULT_RUNS / match[0]) for match in found if match}
+    matches = (re.fullmatch(r"run-(\d+)", path.name) for path in DEFAULT_RUNS.glob("run-*"))
+    return {int(match[1]): RunFolder(DEFAULT_RUNS / match[0]) for match in matches if match}
 
 
 def _default_folder(wanted: RunState) -> Path:
-    """The latest run that this command left unfinished, else one that never started, else the next number."""
+    """Choose the latest run that this command left unfinished, else one that never started, else the next number."""
     latest_first = [folder for _, folder in sorted(_numbered_runs().items(), reverse=True)]
     for folder in latest_first:
         if (state := folder.load()) and not _differences(state, wanted):

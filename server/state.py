@@ -1,119 +1,102 @@
-"""The state from which an interrupted run goes on."""
+"""The state from which an interrupted run goes on. Each stage keeps its own part of it."""
 
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
-from ..common.arrays import Arrays
+from ..common.arrays import Arrays, add_prefix, select_prefix
 from ..common.config.plan import Plan
+from ..common.errors import UserError, reason
 from ..common.metrics.gain import Gain
 from ..common.metrics.scores import NumberScores, Scores, TestScores
-from ..common.protocol.messages import DatasetInfo
-from .contributions.findings import Contributions
+from ..common.protocol.requests.control import DatasetInfo
+
+IF_DAMAGED = "Restore it from a backup, or start again with another --out."
 
 
 class Member(BaseModel):
-    holdings: DatasetInfo
+    """What the server knows of one farm in the run."""
+
+    dataset: DatasetInfo
     bytes_up: int = 0
     bytes_down: int = 0
     away: bool = False
-    """Not waited for until it is seen again."""
+    """It is not waited for until it is seen again."""
     distrusted: str | None = None
     """Why a robust plan has shut it out."""
-    js_divergence: float | None = None
-    losses: list[str] = []
+    dropouts: list[str] = []
     """Each time that it was left out: in which stage, and why."""
-    idle_rounds: int = 0
-    """In which a trusted server saw that its update changed nothing."""
     contributed: bool = False
-    last_kept: int = 0
     has_model: bool = False
 
 
-class Round(BaseModel):
-    round: int
-    weights: dict[str, float] = {}
-    hard_classes: list[str]
-    left_out: dict[str, str] = {}
-    """With the reason."""
-    accuracy: float | None = None
-    """On held-out examples."""
-    macro_f1: float | None = None
-    rmse: float | None = None
-    kept: bool = False
-    bytes_up: int = 0
-    bytes_down: int = 0
-    """Of all farms together."""
-    seconds: float = 0
+class StageState(BaseModel):
+    """One stage's part of the checkpoint. A subclass names its `key`, and gives each of its fields a default."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    key: ClassVar[str]
+    arrays: Arrays = Field(default={}, exclude=True)
+    """These are stored as tensors, and the other fields as JSON."""
 
 
-class Descent(BaseModel):
-    """How far the private solver has come. Its weights and momentum are in `State.carry`."""
-
-    rho_spent: float = 0
-    passes: int = 0
-    steps: int = 0
-    examples: float = 1
-    """An estimate, from a noisy count."""
+AnyStageState = TypeVar("AnyStageState", bound=StageState)
 
 
 class RunState(BaseModel):
+    """What all the stages of a run share. `of` gives each stage's own part."""
+
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     plan: Plan
     source: str
     """Tells one simulation's data from another's, and both from a deployment."""
-    stage: str = "census"
-    stages_done: list[str] = []
-    classes: tuple[str, ...] = ()
-    unheld: tuple[str, ...] = ()
-    """Classes that had no example in the end."""
-    carried: tuple[str, ...] = ()
-    """Those of them that the model still knows from last season."""
-    descent: Descent = Descent()
     start_key: str = ""
-    last_season: str = ""
-    """The version of the model that the run builds on."""
-    frozen: bool = False
-    """There are no rounds, for the sake of a carried class."""
-    first_model: str = ""
-    after_rounds: str = ""
-    model: str = ""
+    """A hash of the model in the plan's `start_from`."""
+    activity: str = "handshake"
+    """What the run is doing, for people: a stage's name, or something more exact."""
+    stages_done: list[str] = []
+    finished: bool = False
+    seconds: float = 0
     members: dict[str, Member] = {}
-    rounds: list[Round] = []
-    strategy_memory: dict[str, float] = {}
-    table: dict[str, Any] | None = None
-    """A table model's schema and effects."""
+    rho_spent: float = 0
+    """The privacy spent so far, under differential privacy."""
+
+    classes: tuple[str, ...] = ()
+    initial_model: str = ""
+    model: str = ""
+    """The version of the last good model."""
     scores: Scores | NumberScores | None = None
-    """Of the last good model, on held-out examples."""
+    """That model's, on held-out examples."""
     first_scores: Scores | NumberScores | None = None
-    contributions: Contributions | None = None
-    favour: dict[str, float] = {}
+    """The same before any rounds."""
     gain: Gain | None = None
     test_scores: TestScores | NumberScores | None = None
-    test_scores_after_rounds: TestScores | NumberScores | None = None
-    seconds: float = 0
-    finished: bool = False
-    carry: Arrays = Field(default={}, exclude=True)
-    """The arrays that a stage carries from step to step, such as the rounding error still owed to the model."""
 
-    def doing(self) -> str:
-        if self.finished:
-            return "handing out the model"
-        return (
-            f"round {min(len(self.rounds) + 1, self.plan.rounds)} of {self.plan.rounds}"
-            if self.stage == "rounds"
-            else self.stage
-        )
+    stages: dict[str, dict[str, Any]] = {}
+    stage_arrays: Arrays = Field(default={}, exclude=True)
+    """The stages' parts as last stored, by their keys."""
+    _opened: dict[str, StageState] = PrivateAttr(default={})
 
-    def caveats(self) -> list[str]:
-        lost = [name for name in self.unheld if name not in self.carried]
-        return [
-            f"The farms had too few photos of {', '.join(names)}, or none: {outcome}."
-            for names, outcome in ((self.carried, "kept from last season, unscored"), (lost, "it will not be found"))
-            if names
-        ]
+    def of(self, kind: type[AnyStageState]) -> AnyStageState:
+        """Return a stage's part of the state, to read or to change in place. It is saved with every checkpoint."""
+        if not isinstance(part := self._opened.get(kind.key), kind):
+            arrays = select_prefix(f"{kind.key}/", self.stage_arrays)
+            try:
+                part = self._opened[kind.key] = kind.model_validate(self.stages.get(kind.key, {}) | {"arrays": arrays})
+            except ValidationError as error:
+                raise UserError(f"The run's checkpoint is damaged ({reason(error)}). {IF_DAMAGED}") from None
+        return part
+
+    def snapshot(self) -> tuple[str, Arrays]:
+        """Return the whole state as JSON, and the stages' arrays."""
+        for key, part in self._opened.items():
+            self.stages[key] = part.model_dump(mode="json")
+            others = {name: array for name, array in self.stage_arrays.items() if not name.startswith(f"{key}/")}
+            self.stage_arrays = others | add_prefix(f"{key}/", part.arrays)
+        return self.model_dump_json(), self.stage_arrays
 
     def awaiting_model(self) -> list[str]:
+        """List the farms that have earned the finished model and do not have it."""
         trusted = {farm: member for farm, member in self.members.items() if not member.distrusted}
         return [farm for farm, member in trusted.items() if member.contributed and not member.has_model]

@@ -1,70 +1,75 @@
 """`summary.json`, and the report that is made from it."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from ..common.class_names import unaliased
-from ..common.dp.accounting import epsilon_of
-from ..common.errors import UserError
-from ..common.io.files import require_known_format, write_atomically
+from ..common.io.files import write_atomically
 from ..common.metrics.scores import Scores
+from ..common.privacy import policy_of
 from ..common.report.run import write_report
-from .checkpoint import SUMMARY_FILE, RunFolder
+from .checkpoint import SUMMARY_FILE
 from .state import RunState
 
 FORMAT_VERSION = 1
 
 
-def summary_of(state: RunState) -> dict[str, Any]:
-    plan, scores = state.plan, state.test_scores or state.scores or Scores()
+def summary_of(state: RunState, stage_parts: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """Return the summary of a run as far as it has come.
+
+    Args:
+        state: Gives what all runs have.
+        stage_parts: What each stage adds. The entries under a part's `farms` join those of the farms that they name.
+    """
+    plan = state.plan
+    scores = state.test_scores or state.scores or Scores()
+    members = dict(sorted(state.members.items()))
+    farms = {
+        farm: {
+            "examples": member.dataset.examples or None,
+            "classes": member.dataset.classes,
+            "bytes_up": member.bytes_up,
+            "bytes_down": member.bytes_down,
+        }
+        for farm, member in members.items()
+        if member.contributed
+    }
+    # The empty values are for documented keys that a run without their stage has too.
     summary = {
         "format_version": FORMAT_VERSION,
-        "stage": "finished" if state.finished else state.doing(),
+        "stage": "finished" if state.finished else state.activity,
         "classes": state.classes,
-        "classes_without_photos": state.unheld,
-        "classes_carried_over": state.carried,
+        "classes_without_photos": [],
+        "classes_carried_over": [],
         "scored_on": "test" if state.test_scores else "held-out",
         **dict(scores),
         "focus_recall": scores.mean_recall(unaliased(plan.focus, plan.aliases)) if isinstance(scores, Scores) else None,
-        "table": state.table,
+        "table": None,
         "held_out": state.scores,
         "first_model": state.first_scores,
-        "before_last_solve": state.test_scores_after_rounds,
+        "before_last_solve": None,
         "gain": state.gain,
-        "contributions": state.contributions,
+        "contributions": None,
         "seconds": round(state.seconds, 1),
-        "rounds": state.rounds,
-        "farms": {
-            farm: {"examples": member.holdings.examples or None, "classes": member.holdings.classes}
-            | member.model_dump(include={"js_divergence", "bytes_up", "bytes_down"})
-            for farm, member in sorted(state.members.items())
-            if member.contributed
-        },
-        "dropouts": {farm: member.losses for farm, member in sorted(state.members.items()) if member.losses},
-        "distrusted": {farm: member.distrusted for farm, member in state.members.items() if member.distrusted},
-        "epsilon_spent": epsilon_of(state.descent.rho_spent, plan.delta) if plan.epsilon else None,
+        "rounds": [],
+        "farms": farms,
+        "dropouts": {farm: member.dropouts for farm, member in members.items() if member.dropouts},
+        "distrusted": {farm: member.distrusted for farm, member in members.items() if member.distrusted},
+        "epsilon_spent": policy_of(plan).epsilon_spent(state.rho_spent),
         "plan": plan,
     }
+    for part in stage_parts:
+        summary |= part | {"farms": farms}
+        for farm, entry in farms.items():
+            entry |= part.get("farms", {}).get(farm, {})
     return to_jsonable_python(summary)
 
 
-def write_summary(folder: Path, state: RunState) -> None:
-    write_atomically(folder / SUMMARY_FILE, json.dumps(summary := summary_of(state), indent=1).encode())
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    """Write `summary.json` and `report.html` into a run's folder."""
+    write_atomically(folder / SUMMARY_FILE, json.dumps(summary, indent=1).encode())
     write_report(folder, summary)
-
-
-def read_summary(folder: Path) -> dict[str, Any]:
-    """Of a finished run, or of one as far as it has come."""
-    if not (path := folder / SUMMARY_FILE).exists():
-        if not (state := RunFolder(folder).load()):
-            raise UserError(f"{folder} holds no run. Give the folder that a run was saved in.")
-        return summary_of(state)
-    try:
-        summary = json.loads(path.read_bytes())
-        require_known_format(path, summary["format_version"], FORMAT_VERSION)
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged ({error}). Restore it from a backup.") from None
-    return summary

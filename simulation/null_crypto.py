@@ -1,4 +1,4 @@
-"""Stand-ins for the cryptography, where all the farms are one process anyway.
+"""Null cryptography, for simulations, where all the farms are one process anyway.
 
 Messages keep their sizes and sums their rounding, so a simulation's traffic and accuracy are a deployment's.
 """
@@ -8,16 +8,18 @@ from ..common.secagg.quantization import QuantizedMessage
 
 
 class NullCryptography(Cryptography):
+    """Returns constants of the right sizes, and adds no masks."""
+
     def public_key(self, seed: bytes) -> bytes:
         return seed.ljust(KEY_BYTES)
 
     def agree(self, seed: bytes, public_key: bytes) -> bytes:
         return b""
 
-    def seal(self, secret: bytes, purpose: str, content: bytes) -> bytes:
+    def encrypt(self, secret: bytes, purpose: str, content: bytes) -> bytes:
         return bytes(BOX_BYTES)
 
-    def unseal(self, secret: bytes, purpose: str, box: bytes) -> bytes:
+    def decrypt(self, secret: bytes, purpose: str, box: bytes) -> bytes:
         return bytes(2 * SEED_BYTES)
 
     def split(self, seed: bytes, threshold: int, holders: int) -> list[bytes]:
@@ -29,5 +31,5 @@ class NullCryptography(Cryptography):
     def fingerprint(self, about: object, content: bytes | bytearray = b"") -> str:
         return ""
 
-    def mask(self, words: QuantizedMessage, secret: bytes, purpose: str, *, subtract: bool = False) -> None:
+    def mask(self, message: QuantizedMessage, secret: bytes, purpose: str, *, subtract: bool = False) -> None:
         pass

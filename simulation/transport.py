@@ -1,44 +1,56 @@
 """Farms in the server's own process, behind Flower's `ClientProxy`."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from flwr.client import Client
 from flwr.common import DisconnectRes, FitIns, FitRes, ReconnectIns
 
+from ..client.callbacks import Callbacks
 from ..client.consent import Consent
+from ..client.context import Context
 from ..client.farm_client import FarmClient
 from ..client.secagg import SecAggClient
 from ..client.state import ClientState
-from ..client.task import Split, Task
-from ..common.config.plan import Plan
+from ..client.task import Task
 from ..common.io.console import OnProgress, say
 from ..common.io.files import file_name, private_folder, write_atomically
-from ..common.metrics.gain import Gain
+from ..common.io.hashing import full_hash
 from ..common.model.model import Model
 from ..common.model.patches import PatchStore
-from ..common.protocol.messages import AboutModel
+from ..common.privacy import Trust
 from ..common.secagg.crypto import Cryptography
 from ..server.checkpoint import RunFolder
-from ..server.transport.client_manager import ClientManager, FitProxy, Result
+from ..server.transport.client_manager import ClientManager, FitProxy
 from .null_crypto import NullCryptography
+
+T = TypeVar("T")
 
 OWN_MODELS = "own-models"
 
+_recent_patches = deque[tuple[bytes, str]](maxlen=4)
+
 
 class SharedPatches:
-    """A virtual farm is sent every patch, so that its bytes are true, but all use the server's copy of the model."""
+    """A virtual farm's `Patches`. It is sent every patch, so that its bytes are true, but reads the server's copy.
+
+    Args:
+        patches: The server's.
+        receipts: A folder in which to note the patches that have arrived, if memory will not do.
+    """
 
     def __init__(self, patches: PatchStore, receipts: Path | None = None) -> None:
-        self._receipts = receipts
         self._patches = patches
+        self._receipts = receipts
         self._received: set[str] = set()
         self._whole: str | None = None
 
     def add(self, patch: bytes) -> str:
-        self._received.add(version := self._patches.version_of(patch))
+        self._received.add(version := _version_of(patch))
         if self._receipts:
             (self._receipts / version).touch()
         return version
@@ -57,43 +69,63 @@ class SharedPatches:
         return version in self._received or bool(self._receipts and (self._receipts / version).exists())
 
 
-class _Unattended:
-    """The server does all the talking in a simulation, and its model file serves every farm."""
+def _version_of(patch: bytes) -> str:
+    """Return a patch's hash. Virtual farms are handed the same few in turn, and comparing is quicker than hashing."""
+    for known, version in list(_recent_patches):
+        if known == patch:
+            return version
+    _recent_patches.append((patch, version := full_hash(patch)))
+    return version
+
+
+class _VirtualCallbacks(Callbacks):
+    """Says next to nothing, since the server does the talking in a simulation, and its model serves every farm."""
 
     def __init__(self, farm: str, on_progress: OnProgress, own_models: Path) -> None:
-        self._own_models = own_models
         self._farm = farm
-        self._report = on_progress
+        self._on_progress = on_progress
+        self._own_models = own_models
 
     def working(self, title: str) -> AbstractContextManager[OnProgress]:
-        return nullcontext(self._report)
+        return nullcontext(self._on_progress)
 
-    def drifted(self, notice: str) -> None:
+    def on_drift(self, notice: str) -> None:
         say(f"The photos of {self._farm} have drifted: {notice}")
 
-    def finished(self, model: Model, verdict: str, own: Model | None) -> None:
+    def on_finish(self, model: Model, verdict: str, own: Model | None) -> None:
         if own:
             write_atomically(self._own_models / f"{file_name(self._farm)}.safetensors", own.to_bytes())
-
-    def compared(self, gain: Gain) -> None: ...
-    def invited(self, plan: Plan) -> None: ...
-    def alone_in(self, classes: Sequence[str]) -> None: ...
-    def asked(self, ask: AboutModel, model: Model, split: Split) -> None: ...
-    def dismissed(self, reason: str) -> None: ...
 
 
 def virtual_client(
     name: str, task: Task, run: RunFolder, crypto: Cryptography, on_progress: OnProgress, *, forgetful: bool = False
 ) -> Client:
-    """A `forgetful` one may be built anew for any ask, and so keeps on disk what the others keep in memory."""
-    folder, consent = private_folder(run.virtual_farms / file_name(name)), Consent(trusts_server=True)
-    onlooker = _Unattended(name, on_progress, run.path / OWN_MODELS)
-    masker = SecAggClient(crypto, folder if forgetful else None, consent)
-    patches = SharedPatches(run.patches, folder if forgetful else None)
-    return FarmClient(task, patches, ClientState(folder), onlooker, consent, masker).to_client()
+    """Build the real client of one virtual farm.
+
+    Args:
+        name: The farm's.
+        task: Its data.
+        run: The server's folder, in which the farm keeps its state.
+        crypto: For its masks.
+        on_progress: Is told how far it is with a request.
+        forgetful: It may be built anew for any request, and so keeps on disk what it would else keep in memory.
+    """
+    folder = private_folder(run.virtual_farms / file_name(name))
+    consent = Consent(Trust(trusts_server=True))
+    context = Context(
+        task=task,
+        patches=SharedPatches(run.patches, folder if forgetful else None),
+        state=ClientState(folder),
+        callbacks=_VirtualCallbacks(name, on_progress, run.path / OWN_MODELS),
+        consent=consent,
+        secagg=SecAggClient(crypto, folder if forgetful else None, consent),
+    )
+    return FarmClient(context).to_client()
 
 
 class VirtualFarm(FitProxy):
+    """A proxy that calls its client directly."""
+
     def __init__(self, name: str, client: Client) -> None:
         super().__init__(name)
         self.client = client
@@ -108,7 +140,7 @@ class VirtualFarm(FitProxy):
 
 
 class VirtualClientManager(ClientManager):
-    """Farms take turns, and each uses all the cores, as it would on its own machine."""
+    """A virtual farm for each task. They take turns, and each uses all the cores, as it would on its own machine."""
 
     more_may_come = False
     crypto: Cryptography = NullCryptography()
@@ -126,5 +158,5 @@ class VirtualClientManager(ClientManager):
     def proxy(self, farm: str) -> VirtualFarm:
         return self.farms[farm]
 
-    def each(self, work: Callable[[str], Result], farms: Sequence[str]) -> Iterator[Result]:
+    def each(self, work: Callable[[str], T], farms: Sequence[str]) -> Iterator[T]:
         return map(work, farms)

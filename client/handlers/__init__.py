@@ -1,1 +1,6 @@
-"""The functions that answer the server's requests."""
+"""The functions that answer requests. Each module ends with a table of its own, and a task joins those that it needs."""
+
+from . import classes, control, rounds, scoring
+
+SHARED_HANDLERS = {**control.HANDLERS, **classes.HANDLERS, **rounds.HANDLERS, **scoring.HANDLERS}
+"""Those that work for any kind of data."""

@@ -1,62 +1,89 @@
-"""The sums that differential privacy releases. One example adds a vector no longer than 1 to each."""
+"""A farm's parts of the sums under differential privacy, before the noise.
+
+One example adds a vector no longer than 1 to each, whatever model or weights the server sends.
+"""
 
 import numpy as np
 
-from ...common.dp.noise import COUNT_SHARE, MOMENTS_LENGTH, PRIVATE_TEMPERATURES
+from ...common.arrays import Arrays
 from ...common.errors import BadMessageError
 from ...common.metrics.calibration import log_softmax
-from ...common.model import readout
 from ...common.model.model import Model
-from .readout import FeatureRows
+from ...common.model.readout import USUAL_MAGNITUDE
+from ...common.protocol.requests.dp import (
+    COUNT_SHARE,
+    MOMENTS_LENGTH,
+    SCORE_TEMPERATURES,
+    NoisyGradientRequest,
+    NoisyMomentsRequest,
+    NoisyRequest,
+    NoisyScoreRequest,
+)
+from ..context import Context
+from ..feature_rows import FeatureRows
+from ..task import Handlers
 
 FEATURE_LIMIT = 2
 # So low that every example which is not yet safely right pulls as hard as privacy allows.
 RESIDUAL_LIMIT = 1e-4
 
 
-def total(what: str, rows: FeatureRows, count: int, model: Model, weights: np.ndarray) -> np.ndarray:
-    """The first `count` rows are the training rows."""
-    if what == "gradient":
-        return gradient(rows, count, model, weights)
-    return moments(rows, count, model) if what == "moments" else score(rows, count, model)
-
-
-def moments(rows: FeatureRows, count: int, model: Model) -> np.ndarray:
-    """The standardised features, their magnitudes, and last the number of rows."""
-    width = len(model.weights["readout.mean"])
+def clipped_moments(model: Model, rows: FeatureRows) -> Arrays:
+    """Return the sum that `NoisyMomentsRequest` describes."""
+    width = model.readout.width
     total = np.zeros(2 * width)
-    for features, _ in rows.chunks(0, count):
-        z = readout.standardised(model.weights, features).clip(-FEATURE_LIMIT, FEATURE_LIMIT)
-        both = np.hstack([z, np.abs(z) - readout.USUAL_MAGNITUDE])
-        total += _shortened(both, MOMENTS_LENGTH * np.sqrt(width)).sum(axis=0)
-    return np.append(total * np.sqrt(1 - COUNT_SHARE**2), count * COUNT_SHARE)
+    count = 0
+    for features, _ in rows.training():
+        z = model.readout.standardise(features).clip(-FEATURE_LIMIT, FEATURE_LIMIT)
+        both = np.hstack([z, np.abs(z) - USUAL_MAGNITUDE])
+        total += _clipped(both, MOMENTS_LENGTH * np.sqrt(width)).sum(axis=0)
+        count += len(features)
+    return {"total": np.append(total * np.sqrt(1 - COUNT_SHARE**2), count * COUNT_SHARE)}
 
 
-def gradient(rows: FeatureRows, count: int, model: Model, weights: np.ndarray) -> np.ndarray:
-    """Of the logistic loss on features of length 1."""
+def clipped_gradient(model: Model, rows: FeatureRows, weights: np.ndarray) -> Arrays:
+    """Return the sum that `NoisyGradientRequest` describes. The features are scaled to a length of 1."""
     classes = len(model.card.classes)
-    if weights.shape != (classes, len(model.weights["readout.mean"])):
+    if weights.shape != (classes, model.readout.width):
         raise BadMessageError(f"the solver's weights have the shape {weights.shape}")
     total = np.zeros(weights.shape)
-    for features, labels in rows.chunks(0, count):
-        unit = _shortened(readout.standardised(model.weights, features), 1e-6)
+    for features, labels in rows.training():
+        unit = _clipped(model.readout.standardise(features), 1e-6)
         residuals = np.exp(log_softmax(unit @ weights.T)) - np.eye(classes, dtype=np.float32)[labels]
-        total += _shortened(residuals, RESIDUAL_LIMIT).T @ unit
-    return total
+        total += _clipped(residuals, RESIDUAL_LIMIT).T @ unit
+    return {"total": total}
 
 
-def score(rows: FeatureRows, count: int, model: Model) -> np.ndarray:
-    """The held-out rows that are right and wrong, and then the other rows' confidence at each temperature."""
-    outcomes, confidence = np.zeros(2), np.zeros(len(PRIVATE_TEMPERATURES))
-    for features, labels in rows.chunks(count, len(rows.labels)):
+def clipped_score(model: Model, rows: FeatureRows) -> Arrays:
+    """Return the sum that `NoisyScoreRequest` describes."""
+    outcomes = np.zeros(2)
+    for features, labels in rows.held_out():
         outcomes += np.bincount(model.logits(features).argmax(axis=1) != labels, minlength=2)
-    for features, _ in rows.chunks(0, count):
-        tempered = model.logits(features)[:, None] / PRIVATE_TEMPERATURES[:, None]
-        confidence += _shortened(np.exp(log_softmax(tempered).max(axis=2)), np.sqrt(len(confidence))).sum(axis=0)
-    return np.concatenate([outcomes, confidence])
+    confidence = np.zeros(len(SCORE_TEMPERATURES))
+    for features, _ in rows.training():
+        tempered = model.logits(features)[:, None] / SCORE_TEMPERATURES[:, None]
+        confidence += _clipped(np.exp(log_softmax(tempered).max(axis=2)), np.sqrt(len(confidence))).sum(axis=0)
+    return {"total": np.concatenate([outcomes, confidence])}
 
 
-def _shortened(vectors: np.ndarray, length: float) -> np.ndarray:
-    """Divided by `length`, or by their own if that is more. A server's odd weights cannot make one longer."""
+def _clipped(vectors: np.ndarray, length: float) -> np.ndarray:
+    """Divide each row by `length`, or by its own length if that is more, so that none is longer than 1."""
     vectors = np.nan_to_num(vectors, posinf=0, neginf=0).clip(-1e15, 1e15)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), vectors.dtype.type(length))
+
+
+def _model_and_rows(request: NoisyRequest, context: Context) -> tuple[Model, FeatureRows]:
+    model, split = context.model_and_split(request)
+    context.callbacks.on_notice("Solving the read-out with noise, in some forty short exchanges.")
+    return model, context.feature_rows(request, model, split)
+
+
+def _gradient(request: NoisyGradientRequest, context: Context) -> Arrays:
+    return clipped_gradient(*_model_and_rows(request, context), context.attached.get("weights", np.empty(0)))
+
+
+HANDLERS: Handlers = {
+    NoisyMomentsRequest: lambda request, context: clipped_moments(*_model_and_rows(request, context)),
+    NoisyGradientRequest: _gradient,
+    NoisyScoreRequest: lambda request, context: clipped_score(*_model_and_rows(request, context)),
+}

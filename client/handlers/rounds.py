@@ -1,8 +1,6 @@
-"""A farm's part in a round: train once, report F1, and send the weighed change."""
+"""A farm's part in a round: train once, report F1, and send the weighed update, with error feedback."""
 
-import json
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
@@ -10,109 +8,149 @@ import numpy as np
 
 from ...common.arrays import Arrays, add_prefix, select_prefix, split_statistics
 from ...common.config.plan import ATTENDANCE_KEYS, Plan
-from ...common.io.console import OnProgress
 from ...common.io.hashing import short_hash
 from ...common.metrics.scores import scores_from
 from ...common.model.model import CONTROL, Model
-from ...common.protocol import messages
 from ...common.protocol.compression import quantize_int8, quantize_with_feedback, root_mean_square
-from ...common.secagg.quantization import Quantizers
+from ...common.protocol.requests.rounds import (
+    RoundRequest,
+    TrainReply,
+    TrainRequest,
+    UpdateRequest,
+    UpdateSizesRequest,
+    WeighedRequest,
+)
+from ...common.secagg.neighbourhood import Masking
 from ...strategies import FedAvgStrategy, strategy_of
+from ..context import Context
 from ..state import ClientState
-from ..task import Split, Task
-from .readout import tally
+from ..task import Handlers, Split
+from .scoring import classification_sums
 
-STAND_IN_ROWS = 8
-# What is sent, the rounding error still owed, the strategy's memory, layers that stay here, and confusion counts.
-MESSAGE, CARRY, OWN, LOCAL, SCORES = "message/", "carry/", "own/", "local/", "scores/"
+SUBSTITUTE_ROWS = 8
+
+# The prefixes of the arrays in a farm's notes.
+MESSAGE = "message/"
+"""What the strategy sends."""
+RESIDUAL = "carry/"
+"""Error feedback: what quantization has not sent yet, and the next update takes along."""
+OWN = "own/"
+"""The strategy's memory on this farm."""
+LOCAL = "local/"
+"""Layers that stay on the farm."""
+SCORES = "scores/"
 
 Note = Callable[[str], Arrays]
-"""Reads one of those parts."""
+"""Reads the arrays of one note that have a prefix."""
 
 
-class Updates:
-    def __init__(
-        self, task: Task, notebook: ClientState, working: Callable[[str], AbstractContextManager[OnProgress]]
-    ) -> None:
-        self._task = task
-        self._notebook = notebook
-        self._working = working
+def local_layers(state: ClientState, plan: Plan, last_kept: int) -> Arrays:
+    """Return the layers that the plan keeps on the farm, as they were after round `last_kept`."""
+    return _kept(state, plan, last_kept)(LOCAL)
 
-    def per_class_f1(self, ask: messages.Train, model: Model, split: Split) -> str:
-        confusion = self._trained(ask, model, split)(SCORES)["confusion"]
-        f1 = scores_from(confusion, model.card.classes).per_class_f1
-        held = [name for name, examples in zip(model.card.classes, confusion.sum(axis=1), strict=True) if examples]
-        return json.dumps({name: f1[name] for name in held})
 
-    def sizes(self, ask: messages.Sizes, model: Model, split: Split) -> Arrays:
-        owed = [values for _, values in sorted(self._owed(ask, self._trained(ask, model, split)).items())]
-        largest = [max(values.max(), -values.min()) for values in owed]
-        return {"typical": np.array(list(map(root_mean_square, owed))), "largest": np.array(largest)}
+def _train(request: TrainRequest, context: Context) -> TrainReply:
+    model, split = context.model_and_split(request)
+    if not request.only_measures:
+        context.callbacks.on_round(request.round, request.plan.rounds)
+    confusion = _trained(request, context, model, split)(SCORES)["confusion"]
+    f1 = scores_from(confusion, model.card.classes).per_class_f1
+    held = [name for name, examples in zip(model.card.classes, confusion.sum(axis=1), strict=True) if examples]
+    return TrainReply(training_examples=len(split.training), per_class_f1={name: f1[name] for name in held})
 
-    def update(self, ask: messages.Update, model: Model, split: Split, quantizers: Quantizers | None) -> Arrays:
-        note = self._trained(ask, model, split)
-        sent, carry, plan = self._owed(ask, note), {}, ask.plan
-        if plan.uploads == "8-bit":
-            sent = sent if quantizers else quantize_int8(sent)
-        elif quantizers is None:
-            sent, carry = quantize_with_feedback(sent, {}, plan.update_rounding)
-        else:
-            coarse = {name: np.float32(grid.step) for name, grid in quantizers.items() if grid.width < 4}
-            rounded = {name: np.rint(sent[name] / step) * step for name, step in coarse.items()}
-            sent, carry = sent | rounded, {name: sent[name] - values for name, values in rounded.items()}
-        kept = add_prefix(OWN, note(OWN)) | add_prefix(LOCAL, note(LOCAL)) | add_prefix(CARRY, carry)
-        # The old note stays until a later ask confirms that this round was kept.
-        self._notebook.write("kept", _key(plan, ask.round), kept, also_keep=_key(plan, ask.last_kept))
-        return sent
 
-    def own_layers(self, plan: Plan, last_kept: int) -> Arrays:
-        """Those that the plan keeps on the farm."""
-        return self._kept(plan, last_kept)(LOCAL)
+def _sizes(request: UpdateSizesRequest, context: Context) -> Arrays:
+    note = _trained(request, context, *context.model_and_split(request))
+    arrays = [values for _, values in sorted(_weighed_update(request, context.state, note).items())]
+    largest = [max(values.max(), -values.min()) for values in arrays]
+    return {"typical": np.array(list(map(root_mean_square, arrays))), "largest": np.array(largest)}
 
-    def _kept(self, plan: Plan, last_kept: int) -> Note:
-        return partial(self._notebook.read, "kept", _key(plan, last_kept))
 
-    def _owed(self, ask: messages.Weighed, note: Note) -> Arrays:
-        owed, carry = note(MESSAGE), self._kept(ask.plan, ask.last_kept)(CARRY)
-        for name, values in owed.items():
-            values *= np.float32(ask.weight)
-            values += carry.get(name, 0)
-        return owed
+def _update(request: UpdateRequest, context: Context) -> Arrays:
+    plan = request.plan
+    note = _trained(request, context, *context.model_and_split(request))
+    sent, residual = _quantized(_weighed_update(request, context.state, note), plan, context.masking)
+    kept = add_prefix(OWN, note(OWN)) | add_prefix(LOCAL, note(LOCAL)) | add_prefix(RESIDUAL, residual)
+    # The old note stays until a later request confirms that this round was kept.
+    context.state.write("kept", _key(plan, request.round), kept, also_keep=_key(plan, request.last_kept))
+    return sent
 
-    def _trained(self, ask: messages.AboutRound, model: Model, split: Split) -> Note:
-        """The message, what the farm keeps, and the trained network's confusion counts. Each round is trained once."""
-        key = _key(ask.plan, ask.round, ask.learning_rate, ask.model, ask.last_kept, self._task.stamp, split.key)
-        if not self._notebook.has("round", key):
-            self._notebook.write("round", key, self._train(ask, model, split))
-        return partial(self._notebook.read, "round", key)
 
-    def _train(self, ask: messages.AboutRound, model: Model, split: Split) -> Arrays:
-        plan, learner = ask.plan, self._task.learner(model, ask.plan)
-        if ask.only_measures:
-            strategy, own, control, title = FedAvgStrategy(), {}, {}, "Measuring batch norm"
-        else:
-            strategy, own = strategy_of(plan), self._kept(plan, ask.last_kept)(OWN)
-            control, title = select_prefix(CONTROL, model.weights), f"Round {ask.round} of {plan.rounds}"
-            learner.take(self.own_layers(plan, ask.last_kept))
-        # Seeded by the examples and not by the farm's name, so that a simulation can repeat a real run.
-        rng = np.random.default_rng([plan.seed, ask.round, int(self._task.stamp, 16)])
-        with self._working(title) as on_progress:
-            training = learner.train(split, ask.learning_rate, strategy.correction(control, own), rng, on_progress)
-        statistics, change = split_statistics(training.change)
-        message, own = strategy.message(replace(training, change={} if ask.only_measures else change), own)
-        staying = {*strategy.kept_on_farm(training.change), *(statistics if plan.batch_norm == "local" else ())}
-        local = {name: model.weights[name] + training.change[name] for name in staying}
-        note = add_prefix(MESSAGE, statistics | message) | add_prefix(OWN, own) | add_prefix(LOCAL, local)
-        tallied = tally(learner.logits, _rows_for_f1(split), split, model) if model.card.classes else {}
-        return note | {SCORES + "confusion": tallied.get("confusion", np.zeros((0, 0), np.int64))}
+def _quantized(update: Arrays, plan: Plan, masking: Masking | None) -> tuple[Arrays, Arrays]:
+    """Return what to send, and the residual. A masked update is rounded as secure aggregation will round it."""
+    if plan.uploads == "8-bit":
+        return update if masking else quantize_int8(update), {}
+    if masking is None:
+        return quantize_with_feedback(update, {}, plan.update_rounding)
+    steps = {name: np.float32(quantizer.step) for name, quantizer in masking.quantizers.items() if quantizer.width < 4}
+    rounded = {name: np.rint(update[name] / step) * step for name, step in steps.items()}
+    return update | rounded, {name: update[name] - values for name, values in rounded.items()}
+
+
+def _weighed_update(request: WeighedRequest, state: ClientState, note: Note) -> Arrays:
+    """Return the round's message times the farm's weight, plus the last round's residual."""
+    update = note(MESSAGE)
+    residual = _kept(state, request.plan, request.last_kept)(RESIDUAL)
+    for name, values in update.items():
+        values *= np.float32(request.weight)
+        values += residual.get(name, 0)
+    return update
+
+
+def _kept(state: ClientState, plan: Plan, last_kept: int) -> Note:
+    """Open the note of what the farm carries on from round `last_kept`."""
+    return partial(state.read, "kept", _key(plan, last_kept))
+
+
+def _trained(request: RoundRequest, context: Context, model: Model, split: Split) -> Note:
+    """Open the note of the round's training, and train first if there is none."""
+    details = (request.round, request.learning_rate, request.model, request.last_kept, context.task.stamp, split.key)
+    key = _key(request.plan, *details)
+    if not context.state.has("round", key):
+        context.state.write("round", key, _train_now(request, context, model, split))
+    return partial(context.state.read, "round", key)
+
+
+def _train_now(request: RoundRequest, context: Context, model: Model, split: Split) -> Arrays:
+    """Train, and return the note: the message, what the farm keeps, and the trained network's confusion counts."""
+    plan = request.plan
+    learner = context.task.learner(model, plan)
+    if request.only_measures:
+        title = "Measuring batch norm"
+        strategy = FedAvgStrategy()
+        own = control = {}
+    else:
+        title = f"Round {request.round} of {plan.rounds}"
+        strategy = strategy_of(plan)
+        own = _kept(context.state, plan, request.last_kept)(OWN)
+        control = select_prefix(CONTROL, model.weights)
+        learner.load(local_layers(context.state, plan, request.last_kept))
+    # Seeded by the examples and not by the farm's name, so that a simulation can repeat a real run.
+    rng = np.random.default_rng([plan.seed, request.round, int(context.task.stamp, 16)])
+    with context.callbacks.working(title) as on_progress:
+        training = learner.train(split, request.learning_rate, strategy.correction(control, own), rng, on_progress)
+
+    statistics, change = split_statistics(training.change)
+    message, own = strategy.message(replace(training, change={} if request.only_measures else change), own)
+    staying = {*strategy.kept_on_farm(training.change), *(statistics if plan.batch_norm == "local" else ())}
+    local = {name: model.weights[name] + training.change[name] for name in staying}
+    confusion = np.zeros((0, 0), np.int64)
+    if classes := len(model.card.classes):
+        confusion = classification_sums(learner.logits, _rows_for_f1(split), split, classes)["confusion"]
+    note = add_prefix(MESSAGE, statistics | message) | add_prefix(OWN, own) | add_prefix(LOCAL, local)
+    return note | {SCORES + "confusion": confusion}
 
 
 def _rows_for_f1(split: Split) -> np.ndarray:
-    """The held-out rows. For a class with none, a few training rows stand in."""
+    """Return the held-out examples, and a few training examples of each class that has none."""
     training_labels = split.labels[split.training]
     lacking = np.setdiff1d(training_labels, split.labels[split.held_out])
-    return np.concatenate([split.held_out, *(split.training[training_labels == c][:STAND_IN_ROWS] for c in lacking)])
+    substitutes = (split.training[training_labels == label][:SUBSTITUTE_ROWS] for label in lacking)
+    return np.concatenate([split.held_out, *substitutes])
 
 
 def _key(plan: Plan, *details: object) -> str:
     return short_hash(ascii((plan.model_dump_json(exclude=ATTENDANCE_KEYS), details)).encode())
+
+
+HANDLERS: Handlers = {TrainRequest: _train, UpdateSizesRequest: _sizes, UpdateRequest: _update}

@@ -1,57 +1,60 @@
-"""How a model fares on a farm's examples."""
+"""Answers on how a model fares on a farm's examples, and on what those are worth."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from ...common.arrays import Arrays
 from ...common.config.plan import Plan
-from ...common.metrics.gain import Gain
-from ...common.metrics.review import review_counts
-from ...common.model import ood
+from ...common.metrics.calibration import calibration_losses
+from ...common.metrics.scores import confusion_counts
+from ...common.model.linear import gram_of, upper_triangle
 from ...common.model.model import Model
-from ...common.protocol import messages
-from ..callbacks import Callbacks
-from ..state import ClientState
-from ..task import Split, Task
-from . import readout
-from .local_baseline import answers_alone
+from ...common.model.surrogate import surrogate_of
+from ...common.protocol.requests.scoring import ScoreRequest, SurrogateGramsRequest
+from ..context import Context
+from ..task import Handlers, Split, Task
 
 
-class Scoring:
-    def __init__(self, task: Task, notebook: ClientState, onlooker: Callbacks) -> None:
-        self._task = task
-        self._notebook = notebook
-        self._onlooker = onlooker
+def model_logits(task: Task, model: Model, plan: Plan, rows: np.ndarray) -> np.ndarray:
+    """Return the model's outputs for these examples, with a number in place of any that is none."""
+    batches = (model.logits(batch) for batch in task.features(model, plan, rows))
+    return np.nan_to_num(np.concatenate([np.empty((0, model.card.outputs)), *batches]))
 
-    def compare(self, ask: messages.Compare, model: Model, split: Split) -> None:
-        learnt = self._notebook.learnt()
-        new = np.array(
-            [row for row, key in enumerate(self._task.keys) if split.labels[row] >= 0 and key not in learnt], int
-        )
-        novelty: list[float] = []
-        with self._onlooker.working("Comparing new photos with last season's") as on_progress:
-            for features in self._task.features(model, ask.plan, new):
-                novelty += model.novelty(features).tolist()
-                on_progress(len(novelty) / len(new))
-        if notice := ood.drift_notice(np.array(novelty), "new photo" if learnt else "photo"):
-            self._onlooker.drifted(notice)
 
-    def score(self, ask: messages.Score, model: Model, split: Split) -> Arrays:
-        def by_learner(rows: np.ndarray) -> np.ndarray:
-            return self._task.learner(model, ask.plan).logits(rows)
+def classification_sums(
+    logits_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, split: Split, classes: int
+) -> Arrays:
+    """Return the confusion counts and calibration losses of these examples. `logits_of` takes row numbers."""
+    truth = split.labels[rows]
+    # A wrecked model must score badly, and not make the farm's reply invalid.
+    logits = np.nan_to_num(logits_of(rows)).clip(-1e4, 1e4) if len(rows) else np.empty((0, classes))
+    confusion = confusion_counts(truth, logits.argmax(axis=1), classes)
+    return {"confusion": confusion, "losses": calibration_losses(logits, truth)}
 
-        logits_of = by_learner if ask.hasty and not ask.plan.target else partial(self._logits, model, ask.plan)
-        return readout.tally(logits_of, split.held_out, split, model)
 
-    def review(self, ask: messages.Review, model: Model, first: Model, split: Split) -> Arrays:
-        truth, logits = split.labels[split.held_out], self._logits(model, ask.plan, split.held_out)
-        with self._onlooker.working("Fitting a model to this farm alone") as on_progress:
-            alone = answers_alone(self._task, first, ask.plan, split, on_progress)
-        counts = review_counts(logits / ask.temperature, alone, truth)
-        self._onlooker.compared(Gain.from_counts(counts["outcomes"]))
-        return counts
+def _score(request: ScoreRequest, context: Context) -> Arrays:
+    model, split = context.model_and_split(request)
 
-    def _logits(self, model: Model, plan: Plan, rows: np.ndarray) -> np.ndarray:
-        batches = (model.logits(batch) for batch in self._task.features(model, plan, rows))
-        return np.nan_to_num(np.concatenate([np.empty((0, len(model.weights["head.bias"]))), *batches]))
+    def by_learner(rows: np.ndarray) -> np.ndarray:
+        return context.task.learner(model, request.plan).logits(rows)
+
+    logits_of = by_learner if request.approximate else partial(model_logits, context.task, model, request.plan)
+    return classification_sums(logits_of, split.held_out, split, len(model.card.classes))
+
+
+def _surrogate_grams(request: SurrogateGramsRequest, context: Context) -> Arrays:
+    model, split = context.model_and_split(request)
+    surrogate = surrogate_of(model)
+    originals = context.task.originals()
+    grams = []
+    for part in (split.training, split.held_out):
+        rows = np.intersect1d(part, originals)
+        terms = map(surrogate.terms, context.task.features(model, request.plan, rows))
+        targets = surrogate.targets((split.labels if split.targets is None else split.targets)[rows])
+        grams.append(gram_of(np.concatenate([np.empty((0, surrogate.width)), *terms]), targets))
+    return {"grams": upper_triangle(np.array(grams))}
+
+
+HANDLERS: Handlers = {ScoreRequest: _score, SurrogateGramsRequest: _surrogate_grams}

@@ -1,6 +1,5 @@
 """Photos as a farm's task."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,27 +12,42 @@ from ...common.data.images.copies import picture_hashes
 from ...common.data.images.features import FeatureExtractor
 from ...common.data.images.holdout import held_out_order
 from ...common.io.cache import Cache
+from ...common.io.hashing import full_hash
 from ...common.model.card import FLIPS, ModelCard
 from ...common.model.model import Model
 from ...common.model.network.hybrid import network_of
 from ...common.model.network.speed import tuned_for_training
 from ...common.model.trainable import trainable_arrays
 from ...common.parallel import WORKERS, batches, in_parallel
-from ...common.protocol.messages import DatasetInfo
+from ...common.privacy import policy_of
+from ...common.protocol.requests.control import DatasetInfo
 from ..consent import DeclinedError
-from ..task import Learner, Split
+from ..handlers import SHARED_HANDLERS, dp, readout, review
+from ..task import Learner, Split, Task
 from ..training.augment import augmented
 from ..training.learner import NetworkLearner
 
+PHOTO_HANDLERS = {**SHARED_HANDLERS, **readout.HANDLERS, **review.HANDLERS, **dp.HANDLERS}
 
-class PhotoTask:
+
+class PhotoTask(Task):
+    """A farm's labelled photos.
+
+    Args:
+        photos: The readable ones.
+        cache: Keeps their features.
+        pictures: Their `picture_hashes`, if the caller has them already.
+    """
+
+    handlers = PHOTO_HANDLERS
+    promise = "No photo or file name leaves this farm."
+
     def __init__(self, photos: Sequence[Photo], cache: Cache, pictures: np.ndarray | None = None) -> None:
-        """`pictures` is the photos' `picture_lots`, if the caller has them."""
-        self.labels: Sequence[str] = [photo.label for photo in photos]
-        self.keys: Sequence[str] = [photo.key for photo in photos]
+        self.labels = [photo.label for photo in photos]
+        self.keys = [photo.key for photo in photos]
+        self.stamp = full_hash(ascii([(photo.key, class_key(photo.label)) for photo in photos]).encode())
         self._pictures = picture_hashes(photos) if pictures is None else pictures
-        self._lots = held_out_order(photos, self._pictures)
-        self.stamp = hashlib.sha256(ascii([(p.key, class_key(p.label)) for p in photos]).encode()).hexdigest()
+        self._ranks = held_out_order(photos, self._pictures)
         self._photos = photos
         self._cache = cache
 
@@ -41,13 +55,18 @@ class PhotoTask:
         if plan.target:
             raise DeclinedError(f"The plan is for tables with a column {plan.target}, and this farm has photos.")
 
-    def holdings(self) -> DatasetInfo:
+    def dataset_info(self) -> DatasetInfo:
         return DatasetInfo(examples=len(self.labels), classes=distinct_classes(self.labels))
 
+    def describe_run(self, card: ModelCard, plan: Plan) -> str:
+        return f"Taking part in a {plan.recipe} run on: {', '.join(card.classes)}."
+
     def split(self, card: ModelCard, plan: Plan) -> Split:
-        # Differential privacy needs each example's side to depend on no other example.
-        lots = np.array([int(key[:8], 16) / 2**32 for key in self.keys]) if plan.epsilon else self._lots
-        return Split.by_lot(np.array(card.numbers(self.labels)), lots, plan.held_out)
+        ranks = self._ranks
+        if policy_of(plan).adds_noise:
+            # Differential privacy needs each photo's side to depend on no other photo.
+            ranks = np.array([int(key[:8], 16) / 2**32 for key in self.keys])
+        return Split.by_rank(np.array(card.numbers(self.labels)), ranks, plan.held_out)
 
     def originals(self) -> np.ndarray:
         return np.unique(self._pictures, return_index=True)[1]
@@ -56,9 +75,13 @@ class PhotoTask:
         return self._extractor(model, plan).features([self._photos[row] for row in rows])
 
     def learner(self, model: Model, plan: Plan) -> Learner:
-        extractor, network = self._extractor(model, plan), network_of(model, with_readout=model.has_readout)
+        extractor = self._extractor(model, plan)
+        network = network_of(model, with_readout=model.readout.is_fitted)
 
-        def maps(rows: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
+        def features(rows: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
+            return [np.concatenate(list(self.features(model, plan, rows)))]
+
+        def trunk_outputs(rows: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
             views = rng.integers(len(FLIPS), size=len(rows)) if rng and plan.flips else np.zeros_like(rows)
             wanted = [(self._photos[row], view) for row, view in zip(rows, views.tolist(), strict=True)]
             shares = batches(wanted, -(-len(wanted) // WORKERS))
@@ -68,14 +91,15 @@ class PhotoTask:
         def pixels(rows: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
             return [np.stack(list(in_parallel(extractor.pixels, [self._photos[row] for row in rows])))]
 
-        def features(rows: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
-            return [np.concatenate(list(self.features(model, plan, rows)))]
-
-        def whole(batch: Tensor) -> Tensor:
+        def logits_from_pixels(batch: Tensor) -> Tensor:
             return network(augmented(batch, flips=plan.flips) if network.training else batch)
 
-        ways = {"head": (features, network.answer), "upper": (maps, network.classify), "all": (pixels, whole)}
-        inputs, forward = ways[plan.layers]
+        # The fewer layers train, the more of the network's work comes from the cache.
+        inputs, forward = {
+            "head": (features, network.logits_from_features),
+            "upper": (trunk_outputs, network.logits_from_trunk),
+            "all": (pixels, logits_from_pixels),
+        }[plan.layers]
         return NetworkLearner(tuned_for_training(network), forward, inputs, trainable_arrays(model, plan.layers), plan)
 
     def _extractor(self, model: Model, plan: Plan) -> FeatureExtractor:

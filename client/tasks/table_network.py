@@ -22,6 +22,7 @@ class _Network(nn.Module):
 
 
 def network_learner(model: Model, terms: np.ndarray, plan: Plan) -> NetworkLearner:
+    """Build the learner of a table's network. `terms` has a row for each of the farm's rows."""
     arrays = trainable_arrays(model, "all")
     with torch.device("meta"):
         network = _Network(terms.shape[1], *arrays["top.weight"].shape[::-1])

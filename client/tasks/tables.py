@@ -1,15 +1,18 @@
-"""Records as a farm's task."""
+"""A table of records as a farm's task."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ...common.class_names import distinct_classes
 from ...common.config.plan import Plan
-from ...common.data.tables.examples import Examples, examples_in, read_for
-from ...common.data.tables.schema import FOLDS, Input
+from ...common.data.tables.examples import examples_in, read_for
+from ...common.data.tables.schema import FOLDS
 from ...common.data.tables.table import Table
 from ...common.data.tables.terms import terms_of
 from ...common.errors import UserError
@@ -18,29 +21,51 @@ from ...common.io.hashing import short_hash
 from ...common.limits import MAX_EXAMPLES
 from ...common.model.card import ModelCard
 from ...common.model.model import Model
-from ...common.protocol.messages import DatasetInfo
+from ...common.protocol.requests.control import DatasetInfo
 from ..consent import DeclinedError
+from ..handlers import SHARED_HANDLERS, table_fit, table_schema
+from ..handlers.table_data import TableData
 from ..task import Learner, Split
 
 ROWS_AT_ONCE = 20_000
 
 
-class TableTask:
-    """It knows its examples once a plan has named the target."""
+@contextmanager
+def _declining_bad_cells() -> Iterator[None]:
+    """Decline the request if the table does not fit it. The cause may quote a cell, so the server is not told it."""
+    try:
+        yield
+    except UserError as error:
+        message = "Its table does not fit the plan, and its own log says why."
+        raise DeclinedError(message, for_the_farm=str(error)) from None
 
-    keys: Sequence[str] = ()
-    examples: Examples
+
+TABLE_HANDLERS = SHARED_HANDLERS | {
+    request: _declining_bad_cells()(handler)
+    for request, handler in {**table_schema.HANDLERS, **table_fit.HANDLERS}.items()
+}
+
+
+class TableTask(TableData):
+    """A farm's records.
+
+    Args:
+        read: Returns the table, once a plan has named the columns to look for.
+        tell: Takes lines for whoever runs the farm.
+    """
+
+    handlers = TABLE_HANDLERS
+    promise = "No row leaves this farm."
 
     def __init__(self, read: Callable[[Plan], Table], tell: Callable[..., None] = say) -> None:
         self.tell = tell
-        self.labels: Sequence[str] = ()
-        self.stamp = ""
         self._read = read
         self._plan: Plan | None = None
-        self._terms: tuple[object, np.ndarray] = (None, np.empty(0))
+        self._terms = lru_cache(1)(lambda inputs: terms_of(self.examples.offered, inputs))
 
     @classmethod
-    def from_file(cls, path: Path) -> "TableTask":
+    def from_file(cls, path: Path) -> Self:
+        """Make the task of a farm whose process has nothing else to do."""
         # A table's products are too narrow to gain from threads, which only spin where farms share a machine.
         threadpool_limits(1, "blas")
         return cls(lambda plan: read_for(plan, path))
@@ -52,38 +77,39 @@ class TableTask:
             )
         if plan == self._plan:
             return
-        try:
+        with _declining_bad_cells():
             self.examples = examples_in(self._read(plan), plan)
             if len(self.examples.table) > MAX_EXAMPLES:
                 raise UserError(f"A farm may have {MAX_EXAMPLES:,} rows.")
-        except UserError as error:
-            raise unfit(error) from None
         self.tell(*self.examples.notes)
-        self._plan, self.labels, self._terms = plan, self.examples.labels, (None, np.empty(0))
+        self.labels = self.examples.labels
         self.stamp = short_hash(self.examples.fingerprints.tobytes())
+        self._plan = plan
+        self._terms.cache_clear()
 
-    def holdings(self) -> DatasetInfo:
+    def dataset_info(self) -> DatasetInfo:
         classes = distinct_classes(set(self.labels) - {""})
         return DatasetInfo(examples=len(self.labels), classes=classes, columns=self.examples.inputs)
 
+    def describe_run(self, card: ModelCard, plan: Plan) -> str:
+        inputs = ", ".join(column.name for column in card.columns.inputs)
+        return f"Taking part in learning {card.columns.target.name} from: {inputs}."
+
     def split(self, card: ModelCard, plan: Plan) -> Split:
+        """Hold out the first fold."""
+        ranks = self.examples.folds / FOLDS
         if card.classes:
-            labels, targets = np.array(card.numbers(self.labels)), None
-        else:
-            labels, targets = np.zeros(len(self.labels), int), self.standardised(card.columns.target)
-        return Split.by_lot(labels, self.examples.folds / FOLDS, 0.5 / FOLDS, targets)
+            return Split.by_rank(np.array(card.numbers(self.labels)), ranks, 0.5 / FOLDS)
+        target = card.columns.target
+        standardised = (self.examples.table.numbers(plan.target or "") - target.mean) / target.scale
+        return Split.by_rank(np.zeros(len(self.labels), int), ranks, 0.5 / FOLDS, standardised)
 
     def originals(self) -> np.ndarray:
         return np.unique(self.examples.fingerprints, return_index=True)[1]
 
-    def standardised(self, target: Input) -> np.ndarray:
-        return (self.examples.table.numbers(self.examples.plan.target or "") - target.mean) / target.scale
-
     def terms(self, card: ModelCard) -> np.ndarray:
-        inputs = [one.model_copy(update={"seen": None}) for one in card.columns.inputs]
-        if inputs != self._terms[0]:
-            self._terms = inputs, terms_of(self.examples.offered, inputs)
-        return self._terms[1]
+        # The ranges that were seen change no term, and so must not empty the cache.
+        return self._terms(tuple(column.model_copy(update={"seen": None}) for column in card.columns.inputs))
 
     def features(self, model: Model, plan: Plan, rows: np.ndarray) -> Iterator[np.ndarray]:
         terms = self.terms(model.card)
@@ -93,8 +119,3 @@ class TableTask:
         from .table_network import network_learner  # Importing PyTorch takes seconds.
 
         return network_learner(model, self.terms(model.card), plan)
-
-
-def unfit(error: UserError) -> DeclinedError:
-    """The cause may quote a cell, so the server is not told it."""
-    return DeclinedError("Its table does not fit the plan, and its own log says why.", for_the_farm=str(error))

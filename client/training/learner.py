@@ -12,24 +12,28 @@ from ...common.config.plan import Plan
 from ...common.io.console import OnProgress
 from ...common.model.network.device import best_device, mixed_precision
 from ...strategies.local import Correction, Training
-from ..task import Split
+from ..task import Learner, Split
 from .optimiser import LocalOptimiser
 
 FLOAT32_AT_ONCE = 8
+"""In float32 a whole batch would take a farm past 2 GB, and parts of this size are no slower."""
 
 Inputs = Callable[[np.ndarray, np.random.Generator | None], list[np.ndarray]]
-"""The network's arguments for the given rows, varied if there is a generator."""
+"""Returns the network's arguments for the given rows, varied at random if there is a generator."""
 
 
 def balanced_loss(balance: str, logits: Tensor, labels: Tensor, counts: Tensor) -> Tensor:
-    """`counts` is the farm's examples of each class."""
+    """Return the cross-entropy, with the plan's `balance` for a farm that has `counts` examples of each class."""
     if balance == "class-weights":
         return functional.cross_entropy(logits, labels, weight=counts.sum() / (len(counts) * counts.clamp(min=1)))
-    # With the farm's class shares given for free, the network need not learn them, nor unlearn the classes it lacks.
-    return functional.cross_entropy(logits + (counts + 0.5).log() if balance == "logit-adjustment" else logits, labels)
+    if balance == "logit-adjustment":
+        # Given the farm's class shares, the network need not learn them, nor unlearn the classes that the farm lacks.
+        logits = logits + (counts + 0.5).log()
+    return functional.cross_entropy(logits, labels)
 
 
 def epoch(split: Split, balance: str, rng: np.random.Generator) -> np.ndarray:
+    """Return the training rows of one epoch: shuffled, or drawn so that the classes are equally common."""
     if balance != "sampling" or not len(split.training):
         return rng.permutation(split.training)
     labels = split.labels[split.training]
@@ -37,11 +41,20 @@ def epoch(split: Split, balance: str, rng: np.random.Generator) -> np.ndarray:
     return rng.choice(split.training, len(labels), p=rarity / rarity.sum())
 
 
-class NetworkLearner:
+class NetworkLearner(Learner):
+    """A `Learner` for any PyTorch network.
+
+    Args:
+        network: Holds the model's weights.
+        forward: Takes what `inputs` returns, as tensors, to logits.
+        inputs: Gives the network's arguments for some rows.
+        trained: The model's values of the arrays to train.
+        plan: Sets the optimiser, the epochs and the batches.
+    """
+
     def __init__(
         self, network: nn.Module, forward: Callable[..., Tensor], inputs: Inputs, trained: Arrays, plan: Plan
     ) -> None:
-        """`trained` holds the model's values of the arrays to train."""
         self._device = best_device()
         self._network = network.to(self._device)
         self._forward = forward
@@ -50,10 +63,9 @@ class NetworkLearner:
         self._plan = plan
         on_gpu = self._device.type == "cuda"
         self._precision = mixed_precision(self._device) if on_gpu or plan.layers == "upper" else None
-        # In float32 a whole batch would take a farm past 2 GB, and halves are no slower.
         self._at_once = FLOAT32_AT_ONCE if plan.layers == "upper" and not self._precision else plan.batch_size
 
-    def take(self, arrays: Arrays) -> None:
+    def load(self, arrays: Arrays) -> None:
         self._network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()}, strict=False)
 
     def train(
@@ -64,13 +76,14 @@ class NetworkLearner:
         rng: np.random.Generator,
         on_progress: OnProgress,
     ) -> Training:
-        plan, network = self._plan, self._network.train()
+        plan = self._plan
+        network = self._network.train()
         for name, parameter in network.named_parameters():
             parameter.requires_grad_(name in self._start and learning_rate > 0)
         if not learning_rate:
             for norm in (module for module in network.modules() if isinstance(module, nn.BatchNorm2d)):
                 norm.momentum = None  # The plain mean over the batches.
-        stepper = LocalOptimiser(network, plan, learning_rate, correction, scaled=self._precision == torch.float16)
+        optimiser = LocalOptimiser(network, plan, learning_rate, correction, scaled=self._precision == torch.float16)
         passes = (epoch(split, plan.balance, rng) for _ in range(plan.epochs if learning_rate else 1))
         steps = [rows for order in passes for rows in _evenly(order, plan.batch_size)]
 
@@ -78,11 +91,11 @@ class NetworkLearner:
             torch.manual_seed(rng.integers(2**63))
             for step, rows in enumerate(steps):
                 parts = _evenly(rows, self._at_once)
-                stepper.step(self._loss(part, split, rng) * (len(part) / len(rows)) for part in parts)
+                optimiser.step(self._loss(part, split, rng) * (len(part) / len(rows)) for part in parts)
                 on_progress((step + 1) / len(steps))
         state = network.state_dict()
         change = {name: np.subtract(state[name].cpu().numpy(), start, order="C") for name, start in self._start.items()}
-        return Training(change, stepper.local_steps or 1, stepper.mean_gradient())
+        return Training(change, optimiser.local_steps or 1, optimiser.mean_gradient())
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
         self._network.eval()
@@ -93,7 +106,8 @@ class NetworkLearner:
         logits = self._logits(rows, rng)
         if split.targets is not None:
             return functional.mse_loss(logits[:, 0], logits.new_tensor(split.targets[rows]))
-        labels, counts = torch.tensor(split.labels[rows]), logits.new_tensor(split.counts(logits.shape[1]))
+        labels = torch.tensor(split.labels[rows])
+        counts = logits.new_tensor(split.class_counts(logits.shape[1]))
         return balanced_loss(self._plan.balance, logits, labels.to(self._device), counts)
 
     def _logits(self, rows: np.ndarray, rng: np.random.Generator | None) -> Tensor:
@@ -103,5 +117,5 @@ class NetworkLearner:
 
 
 def _evenly(rows: np.ndarray, most: int) -> list[np.ndarray]:
-    """Batches of nearly one size, since a last batch of one photo would upset batch norm."""
+    """Cut rows into batches of nearly one size, since a last batch of one photo would upset batch norm."""
     return np.array_split(rows, -(-len(rows) // most)) if len(rows) else []

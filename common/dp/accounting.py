@@ -4,6 +4,7 @@ from functools import cache
 
 
 def epsilon_of(rho: float, delta: float) -> float:
+    """Return the epsilon that a cost of `rho` amounts to, at this delta."""
     import dp_accounting  # It takes most of a second to import, and few runs need it.
 
     return float(dp_accounting.rdp.RdpAccountant().compose(dp_accounting.ZCDpEvent(rho)).get_epsilon(delta))
@@ -11,9 +12,9 @@ def epsilon_of(rho: float, delta: float) -> float:
 
 @cache
 def rho_for(epsilon: float, delta: float) -> float:
-    """The largest cost that stays within epsilon."""
+    """Return the largest cost that stays within this epsilon and delta."""
     import dp_accounting
 
     bracket = dp_accounting.ExplicitBracketInterval(0, epsilon)
-    accountant, event = dp_accounting.rdp.RdpAccountant, dp_accounting.ZCDpEvent
-    return dp_accounting.calibrate_dp_mechanism(accountant, event, epsilon, delta, bracket, tol=1e-9)
+    accountant = dp_accounting.rdp.RdpAccountant
+    return dp_accounting.calibrate_dp_mechanism(accountant, dp_accounting.ZCDpEvent, epsilon, delta, bracket, tol=1e-9)

@@ -6,40 +6,37 @@ import numpy as np
 
 from ..arrays import Arrays
 from ..data.tables.schema import COVERAGE, Input
-from ..secagg.quantization import ArraySpec, ArraySpecs
 from .gain import Gain
-from .scores import NumberScores
+from .scores import NumberScores, confusion_counts
 
-MISSES = np.geomspace(1e-6, 100, 1024)
-RANGE = np.sinh(np.linspace(-8, 8, 257))
-CELLS, REACH = 24, 3
-"""The plot of predicted against actual has this many cells a side, to this many spreads from the mean."""
-
-
-def error_terms(rows: int) -> ArraySpecs:
-    return {
-        "errors": ArraySpec((5,), 100 * rows, 1e-9),
-        "misses": ArraySpec.of_counts((len(MISSES),), rows),
-        "scatter": ArraySpec.of_counts((CELLS, CELLS), rows),
-    }
+MISS_BINS = np.geomspace(1e-6, 100, 1024)
+"""The upper edges of a histogram of absolute errors."""
+RANGE_EDGES = np.sinh(np.linspace(-8, 8, 257))
+"""The edges of a histogram of an input's standardised values."""
+SCATTER_CELLS = 24
+SCATTER_REACH = 3
+"""The plot of predicted against actual values has that many cells a side, to this many spreads from the mean."""
 
 
 def error_sums(predicted: np.ndarray, actual: np.ndarray) -> Arrays:
+    """Sum one farm's errors, and count them by their size and by their cell in the plot."""
     missed = np.abs(np.nan_to_num(predicted).clip(-1e3, 1e3) - actual)
-    cells = ((np.nan_to_num([actual, predicted]) + REACH) / (2 * REACH) * CELLS).clip(0, CELLS - 1).astype(int)
+    places = (np.nan_to_num([actual, predicted]) + SCATTER_REACH) / (2 * SCATTER_REACH) * SCATTER_CELLS
+    actual_cell, predicted_cell = places.clip(0, SCATTER_CELLS - 1).astype(int)
     return {
         "errors": np.array([len(actual), missed.sum(), missed @ missed, actual.sum(), actual @ actual]),
-        "misses": np.bincount(np.searchsorted(MISSES[:-1], missed), minlength=len(MISSES)).astype(np.int64),
-        "scatter": np.bincount(cells[0] * CELLS + cells[1], minlength=CELLS**2).reshape(CELLS, CELLS).astype(np.int64),
+        "misses": np.bincount(np.searchsorted(MISS_BINS[:-1], missed), minlength=len(MISS_BINS)).astype(np.int64),
+        "scatter": confusion_counts(actual_cell, predicted_cell, SCATTER_CELLS),
     }
 
 
 def number_scores(total: Arrays, target: Input) -> NumberScores:
+    """Turn a total of `error_sums` into scores in the target's own units."""
     count, absolute, squared, actual, actual_squared = total["errors"]
     if not (rows := round(count)):
         return NumberScores()
     spread = actual_squared - actual**2 / rows
-    centres = target.mean + target.scale * REACH * ((2 * np.arange(CELLS) + 1) / CELLS - 1)
+    centres = target.mean + target.scale * SCATTER_REACH * ((2 * np.arange(SCATTER_CELLS) + 1) / SCATTER_CELLS - 1)
     return NumberScores(
         rmse=target.scale * math.sqrt(max(squared, 0) / rows),
         mae=target.scale * absolute / rows,
@@ -54,20 +51,21 @@ def number_scores(total: Arrays, target: Input) -> NumberScores:
 
 
 def margin_of(total: Arrays, target: Input) -> float | None:
-    """The conformal quantile of the held-out misses."""
+    """Return half the width of a prediction interval: the conformal quantile of the errors in `error_sums`."""
     if not (rows := total["misses"].sum()):
         return None
-    return target.scale * float(MISSES[np.searchsorted(total["misses"].cumsum(), min(COVERAGE * (rows + 1), rows))])
+    return target.scale * float(MISS_BINS[np.searchsorted(total["misses"].cumsum(), min(COVERAGE * (rows + 1), rows))])
 
 
 def comparison_sums(alone: np.ndarray, shared: np.ndarray, actual: np.ndarray) -> np.ndarray:
-    own, joint = (np.square(np.nan_to_num(one).clip(-100, 100) - actual) for one in (alone, shared))
+    """Sum the squared errors of a farm's own model and of the shared one, for a paired test of the two."""
+    own, joint = (np.square(np.nan_to_num(values).clip(-100, 100) - actual) for values in (alone, shared))
     return np.array([len(actual), own.sum(), joint.sum(), np.square(own - joint).sum()])
 
 
-def gain_from(rivalry: np.ndarray, target: Input) -> Gain:
-    """Clear by a paired test of the squared errors."""
-    rows, own, joint, squares = rivalry.clip(0)
+def gain_from(comparison: np.ndarray, target: Input) -> Gain:
+    """Turn a total of `comparison_sums` into the gain from working together, tested on the paired squared errors."""
+    rows, own, joint, squares = comparison.clip(0)
     alone, shared = (target.scale * math.sqrt(errors / max(rows, 1)) for errors in (own, joint))
     noise = math.sqrt(max(squares - (own - joint) ** 2 / max(rows, 1), 0))
     return Gain(
@@ -80,13 +78,14 @@ def gain_from(rivalry: np.ndarray, target: Input) -> Gain:
 
 
 def range_counts(standardised: np.ndarray) -> np.ndarray:
-    bins = (np.arcsinh(standardised) + 8) * (len(RANGE) - 1) / 16
-    return np.bincount(bins.clip(0, len(RANGE) - 2).astype(int), minlength=len(RANGE) - 1).astype(np.int64)
+    """Count an input's values in the bins of `RANGE_EDGES`."""
+    bins = (np.arcsinh(standardised) + 8) * (len(RANGE_EDGES) - 1) / 16
+    return np.bincount(bins.clip(0, len(RANGE_EDGES) - 2).astype(int), minlength=len(RANGE_EDGES) - 1).astype(np.int64)
 
 
-def range_of(counts: np.ndarray, one: Input) -> tuple[float, float] | None:
-    """To the edges of the outermost bins, so that it is no row's own value."""
+def range_of(counts: np.ndarray, column: Input) -> tuple[float, float] | None:
+    """Return an input's range from its `range_counts`. It ends at bins' edges, which are no row's own value."""
     if not len(used := np.flatnonzero(counts)):
         return None
-    low, high = one.mean + one.scale * (RANGE[[used[0], used[-1] + 1]] + [-1e-6, 1e-6])
+    low, high = column.mean + column.scale * (RANGE_EDGES[[used[0], used[-1] + 1]] + [-1e-6, 1e-6])
     return float(low), float(high)

@@ -1,1 +1,1 @@
-"""The hybrid network and its file."""
+"""The model: its card and arrays, its read-out, the network behind it, and its files."""

@@ -14,29 +14,38 @@ from ..io.files import require_known_format
 
 FORMAT_VERSION = 1
 FLIPS = ((), (0, 1), (0,), (1,))
-"""The axes that each view reverses."""
+"""The axes that each view of a photo reverses."""
+CONVOLUTIONAL = "convolutional"
+
 Colour = tuple[float, float, float]
 
 
-class _Part(BaseModel):
+class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Architecture(_Part):
-    """The backbone's parts go by the names of its modules. `survey.py` finds them."""
+class Architecture(_Section):
+    """Which network a model is. The backbone's parts go by the names of its modules."""
 
     backbone: BackboneName
+    family: str = Field(default=CONVOLUTIONAL, exclude_if=lambda family: family == CONVOLUTIONAL)
+    """The key of the backbone's class in `backbones.FAMILIES`."""
     blocks: tuple[Block, ...] = get_args(Block)
     trunk: tuple[str, ...] = ()
+    """The lower stages, whose output is cached."""
     upper: tuple[str, ...] = ()
-    """With no stages in either, the backbone cannot be cut and runs whole."""
+    """The stages above those. With none in either, the backbone cannot be cut and runs whole."""
     taps: tuple[str, ...] = ()
+    """The modules whose mean output is a feature."""
     textures: tuple[str, ...] = ()
     """The upper stages whose input is also read for its texture."""
     unused: tuple[str, ...] = ()
+    """Modules that give no features, and are left out."""
 
 
-class Preprocessing(_Part):
+class Preprocessing(_Section):
+    """How a photo is prepared for the network."""
+
     image_size: int = Field(default=IMAGE_SIZE, ge=SMALLEST_IMAGE, le=LARGEST_IMAGE)
     enhance: bool = False
     views: int = Field(default=1, ge=1, le=4)
@@ -44,13 +53,15 @@ class Preprocessing(_Part):
     std: Colour = (0.229, 0.224, 0.225)
 
 
-class Calibration(_Part):
+class Calibration(_Section):
+    """How scores become probabilities, and the probability from which an answer is sure."""
+
     temperature: float = Field(default=1, gt=0)
     sure_above: float = Field(default=SURE_ABOVE, ge=0, le=1)
 
 
-class ModelCard(_Part):
-    """All about a model but its weights."""
+class ModelCard(_Section):
+    """All that prediction needs beside the weights. It is the metadata of a model's files."""
 
     architecture: Architecture
     classes: Annotated[tuple[ClassName, ...], Field(max_length=MAX_CLASSES)]
@@ -68,41 +79,45 @@ class ModelCard(_Part):
 
     @classmethod
     def of_table(cls, schema: Schema, classes: tuple[str, ...], aliases: Mapping[str, str] = {}) -> Self:
-        return cls(
-            architecture=Architecture(backbone="table", blocks=()), classes=classes, aliases=dict(aliases), table=schema
-        )
+        """Make the card of a table's model. Without `classes` it predicts a number."""
+        architecture = Architecture(backbone="table", blocks=())
+        return cls(architecture=architecture, classes=classes, aliases=dict(aliases), table=schema)
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str], file: object) -> Self:
+        """Read the card from the metadata of `file`. Raises ValueError for metadata that is not farmfed's."""
+        known = {"format_version", *cls.model_fields}
+        sections = {key: json.loads(section) for key, section in metadata.items() if key in known}
+        if "format_version" not in sections:
+            raise ValueError("it has no format version")
+        require_known_format(file, int(sections.pop("format_version")), FORMAT_VERSION)
+        return cls.model_validate(sections)
+
+    def to_metadata(self) -> dict[str, str]:
+        """Return the card as a file's metadata, in which each value is JSON."""
+        sections = self.model_dump(mode="json", exclude={"preprocessing" if self.table else "table"})
+        return {key: json.dumps(section) for key, section in (sections | {"format_version": FORMAT_VERSION}).items()}
+
+    @property
+    def outputs(self) -> int:
+        """The number of the model's outputs: one for each class, or one for a number."""
+        return max(len(self.classes), 1)
 
     @property
     def columns(self) -> Schema:
+        """The schema of a table's model. Raises `UserError` for a model of photos."""
         if self.table is None:
             raise UserError("This model is for photos, and not for tables.")
         return self.table
 
     def numbers(self, labels: Sequence[str]) -> list[int]:
-        """Each label's place among the classes, or -1."""
+        """Return each label's place among the classes, or -1."""
         return class_numbers(unaliased(labels, self.aliases), self.classes)
 
     def names_for(self, labels: Sequence[str]) -> list[str]:
-        """Labels from a folder that may name its crop where the model does not, or the other way round."""
+        """Spell labels as the model does: without aliases, and with their crop's name only if its classes have it."""
         return unaliased(named_like(labels, [*self.classes, *self.aliases]), self.aliases)
 
-    def calibrated(self, temperature: float, sure_above: float) -> "ModelCard":
+    def calibrated(self, temperature: float, sure_above: float) -> Self:
+        """Return a copy of the card with this calibration."""
         return self.model_copy(update={"calibration": Calibration(temperature=temperature, sure_above=sure_above)})
-
-    def described(self) -> dict[str, str]:
-        """As a file's metadata."""
-        parts = self.model_dump(mode="json", exclude={"preprocessing" if self.table else "table"}) | {
-            "format_version": FORMAT_VERSION
-        }
-        return {key: json.dumps(part) for key, part in parts.items()}
-
-
-def card_from(metadata: Mapping[str, str], file: object) -> ModelCard:
-    """Raises ValueError for metadata that is not ours."""
-    parts = {
-        key: json.loads(part) for key, part in metadata.items() if key in {"format_version", *ModelCard.model_fields}
-    }
-    if "format_version" not in parts:
-        raise ValueError("it has no format version")
-    require_known_format(file, int(parts.pop("format_version")), FORMAT_VERSION)
-    return ModelCard.model_validate(parts)

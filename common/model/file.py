@@ -1,4 +1,4 @@
-"""A model as plain data, and `model.safetensors`, which is all that prediction needs."""
+"""Finding and reading `model.safetensors`, which is all that prediction needs."""
 
 from pathlib import Path
 
@@ -6,16 +6,18 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from ..errors import UserError, reason
-from .card import card_from
+from .card import ModelCard
 from .model import Model
 
 MODEL_FILE = "model.safetensors"
+EARLY_MODEL_FILE = "model-so-far.safetensors"
+"""The first solve's model, until the run finishes."""
 PART_FILE = "part.json"
-"""What a vertical run leaves in its place."""
+"""What a vertical run leaves in place of a model file."""
 
 
 def model_file(path: Path) -> Path:
-    """The file itself, or the one in that folder."""
+    """Return `path` if it is a file, and else the model file in that folder."""
     file = path / MODEL_FILE if path.is_dir() else path
     if not file.is_file() and (path / PART_FILE).is_file():
         raise UserError(f"{path} is one party's part of a model. Use `farmfed vertical predict`, with the partners.")
@@ -25,7 +27,7 @@ def model_file(path: Path) -> Path:
 
 
 def is_for_tables(path: Path) -> bool:
-    """Anything else is left for the readers of models for photos to judge."""
+    """Tell whether `path` is a table's model. A damaged file or an ONNX file is left for the photo readers to judge."""
     try:
         with safe_open(model_file(path), "numpy") as opened:
             return "table" in (opened.metadata() or {})
@@ -34,18 +36,20 @@ def is_for_tables(path: Path) -> bool:
 
 
 def load_photo_model(path: Path) -> Model:
+    """Read a model as `load_model` does, and refuse one for tables."""
     if (model := load_model(path)).card.table:
         raise UserError(f"{path} is a model for tables, and this needs one for photos.")
     return model
 
 
 def load_model(path: Path) -> Model:
+    """Read a model from its file or its folder. Raises `UserError` if that is absent or damaged."""
     file = model_file(path)
     if file.suffix.lower() == ".onnx":
         raise UserError(f"{file} can only diagnose. Give the {MODEL_FILE} that it was made from.")
     try:
         with safe_open(file, "numpy") as opened:
-            card = card_from(opened.metadata() or {}, file)
+            card = ModelCard.from_metadata(opened.metadata() or {}, file)
         return Model(card, safetensors.numpy.load_file(file))
     except (SafetensorError, ValueError, TypeError) as error:
         raise UserError(f"{file} is damaged or is not a farmfed model: {reason(error)}. Copy it again.") from None

@@ -1,102 +1,141 @@
-"""Fitting a home, the region where a model's photos lie, from sums. `reading.diagnosis` measures against it."""
+"""The out-of-distribution detector, which tells a photo that is unlike those that the model learnt from.
+
+It works on a sketch of the features. A region is the training photos' centre there, and the directions in which they
+vary least. A photo's novelty is how far it strays along those, over a limit that held-out photos set. Both are fitted
+from sums over farms.
+"""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Self
 
 import numpy as np
 
-from ..arrays import Arrays
+from ..arrays import Arrays, Shapes
 from ..io.console import counted
-from ..secagg.quantization import ArraySpec, ArraySpecs
 from .linear import from_upper_triangle, upper_triangle
-from .readout import FOLDS, SKETCH, distances, logits
+from .tensor_group import Array, TensorGroup
 
+SKETCH_WIDTH = 1024
+SKETCH_FOLDS = 5
 DIRECTIONS = 256
-AT_HOME = 0.96
-"""The share of held-out photos that a home's limit takes in."""
-DISTANCES = np.geomspace(0.1, 1000, 768)
-NOWHERE = 1e-3
-"""The limit for a class that has no place in a home."""
-NAMES = ("readout.home_centre", "readout.home_directions", "readout.home_limit")
+FAMILIAR_SHARE = 0.96
+"""The share of held-out photos that a region's limit takes in."""
+DISTANCE_BINS = np.geomspace(0.1, 1000, 768)
+"""The upper edges of a histogram of distances."""
+EXCLUDED = 1e-3
+"""The limit for a class that has no place in a region."""
 
 ENOUGH_FOR_QUARTILES = 40
 FENCE = 6
 PHOTOS_TO_BELIEVE = 5
-DRIFTED_SHARE, FEWEST_DRIFTED = 0.2, 5
+DRIFTED_SHARE = 0.2
+FEWEST_DRIFTED = 5
 
 
-def spread_terms(examples: int) -> ArraySpecs:
-    bound = 2 * FOLDS**2 * examples
-    return {
-        "rows": ArraySpec.of_counts((), examples),
-        "sketch_sum": ArraySpec((SKETCH,), bound, bound / 2**30),
-        "sketch_products": ArraySpec((SKETCH * (SKETCH + 1) // 2,), bound, bound / 2**30),
-    }
+@dataclass(frozen=True, eq=False)
+class OodDetector(TensorGroup):
+    """One or more regions, along the first axis of each array. A photo is familiar if it lies in any of them."""
+
+    PREFIX = "readout.home_"
+
+    centre: Array = None
+    directions: Array = None
+    limit: Array = None
+    """The largest familiar distance, for each class that the model may answer."""
+
+    @classmethod
+    def from_moments(cls, moments: Arrays) -> Self:
+        """Fit one region, as yet without limits, to a total of `sketch_moments`."""
+        rows = max(float(moments["rows"]), 1)
+        centre = moments["sketch_sum"] / rows
+        covariance = from_upper_triangle(moments["sketch_products"]) / rows - np.outer(centre, centre)
+        # With few photos, many directions tie at no variance. Left to rounding, the choice would differ between runs.
+        tie_break = np.diag(2e-4 * np.random.default_rng(0).random(SKETCH_WIDTH))
+        _, vectors = np.linalg.eigh(covariance + tie_break)
+        return cls(centre[None].astype(np.float32), np.ascontiguousarray(vectors[:, :DIRECTIONS].T, np.float32)[None])
+
+    @classmethod
+    def union(cls, *detectors: "OodDetector") -> Self:
+        """Join the regions of detectors that read the same standardised features. Unfitted ones are passed over."""
+        regions = [(part.centre, part.directions, part.limit) for part in detectors if part.is_fitted]
+        return cls(*map(np.concatenate, zip(*regions, strict=True)))
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it has limits, without which it cannot judge a photo."""
+        return self.limit is not None
+
+    def expected_shapes(self, classes: int) -> Shapes:
+        """Return the shape that each of its arrays must have, by stored name."""
+        if not self.is_fitted:
+            return {}
+        regions = len(self.limit)
+        return OodDetector((regions, SKETCH_WIDTH), (regions, DIRECTIONS, SKETCH_WIDTH), (regions, classes)).named()
+
+    def distances(self, standardised: Array) -> Array:
+        """Return, for each region, how far each photo strays along its directions of least variance."""
+        offsets = sketch(standardised).T - self.centre[:, :, None]
+        return ((self.directions @ offsets) ** 2).sum(1) ** 0.5
+
+    def novelty(self, standardised: Array, answers: Array, xp: ModuleType = np) -> Array:
+        """Return each photo's distance over the limit for the class that it is given. Above 1 it is unfamiliar."""
+        return xp.amin(self.distances(standardised) / self.limit[:, answers], 0)
 
 
-def spread(sketches: Iterable[np.ndarray]) -> Arrays:
-    rows, total, products = 0, np.zeros(SKETCH), np.zeros((SKETCH, SKETCH))
-    for batch in sketches:
-        exact = batch.astype(np.float64)
-        rows, total = rows + len(batch), total + exact.sum(axis=0)
-        products += exact.T @ exact
+def sketch(standardised: Array) -> Array:
+    """Reduce photos' features to `SKETCH_WIDTH` numbers, by adding up the first ones in groups of five or fewer.
+
+    Those come from the lower blocks. The rounds make every leaf look alike to the upper ones.
+    """
+    folds = min(SKETCH_FOLDS, int(standardised.shape[1]) // SKETCH_WIDTH)
+    return standardised[:, : folds * SKETCH_WIDTH].reshape(-1, folds, SKETCH_WIDTH).sum(1)
+
+
+def sketch_moments(standardised: Iterable[np.ndarray]) -> Arrays:
+    """Count the photos in batches of standardised features, and sum their sketches and the sketches' products."""
+    rows = 0
+    total = np.zeros(SKETCH_WIDTH)
+    products = np.zeros((SKETCH_WIDTH, SKETCH_WIDTH))
+    for batch in standardised:
+        sketches = sketch(batch).astype(np.float64)
+        rows += len(sketches)
+        total += sketches.sum(axis=0)
+        products += sketches.T @ sketches
     upper = upper_triangle(products).astype(np.float32)
     return {"rows": np.array(rows, np.int64), "sketch_sum": total, "sketch_products": upper}
 
 
-def shape_of_home(total: Arrays) -> Arrays:
-    """The centre, and the directions of least variance."""
-    rows = max(float(total["rows"]), 1)
-    centre, products = total["sketch_sum"] / rows, from_upper_triangle(total["sketch_products"])
-    # With few photos, many directions tie at no variance. Left to rounding, the choice would differ from run to run.
-    tie_break = np.diag(2e-4 * np.random.default_rng(0).random(SKETCH))
-    _, vectors = np.linalg.eigh(products / rows - np.outer(centre, centre) + tie_break)
-    directions = np.ascontiguousarray(vectors[:, :DIRECTIONS].T, np.float32)
-    return {"readout.home_centre": centre[None].astype(np.float32), "readout.home_directions": directions[None]}
-
-
-def distance_counts(weights: Arrays, batches: Iterable[np.ndarray]) -> np.ndarray:
-    """Of photos' features: for each class that the model answers, how many lie just within each of `DISTANCES`."""
-    counts = np.zeros((len(weights["head.bias"]), len(DISTANCES)), np.int64)
-    for features in batches:
-        bins = np.searchsorted(DISTANCES[:-1], distances(weights, features)[0])
-        np.add.at(counts, (logits(weights, features).argmax(axis=1), bins), 1)
-    return counts
-
-
-def limit_of_home(counts: np.ndarray) -> Arrays:
-    """For each class, from held-out photos. With none there is no limit, and so no home.
+def fit_limits(counts: np.ndarray) -> np.ndarray | None:
+    """Return one region's `limit`, from a histogram of held-out photos' distances for each class, or None if empty.
 
     Close-ups of insects vary more than leaves do, so each class's limit is shifted by where its own photos lie.
     """
     photos = counts.sum(axis=1)
     if not photos.any():
-        return {}
-    medians = np.array([_bin_at(own, 0.5) for own in counts]) - _bin_at(counts.sum(axis=0), 0.5)
+        return None
+    medians = np.array([_quantile_bin(of_class, 0.5) for of_class in counts]) - _quantile_bin(counts.sum(axis=0), 0.5)
     shifts = np.rint(medians * photos / (photos + PHOTOS_TO_BELIEVE)).astype(int)
-    places = (np.arange(len(DISTANCES)) - shifts[:, None]).clip(0, len(DISTANCES) - 1)
+    places = (np.arange(len(DISTANCE_BINS)) - shifts[:, None]).clip(0, len(DISTANCE_BINS) - 1)
     pooled = np.bincount(places.ravel(), counts.ravel())
-    median, quartile, limit = (_bin_at(pooled, share) for share in (0.5, 0.75, AT_HOME))
+    median, quartile, limit = (_quantile_bin(pooled, share) for share in (0.5, 0.75, FAMILIAR_SHARE))
     if photos.sum() >= ENOUGH_FOR_QUARTILES:
         # A camera roll's screenshots and family photos must not stretch the limit over everything.
         limit = min(limit, median + FENCE * (quartile - median))
-    return {"readout.home_limit": DISTANCES.take(limit + shifts, mode="clip")[None].astype(np.float32)}
-
-
-def _bin_at(counts: np.ndarray, share: float) -> int:
-    return int(np.searchsorted(counts.cumsum(), min(share * (counts.sum() + 1), counts.sum())))
-
-
-def joined_homes(*models: Arrays) -> Arrays:
-    """A photo is at home if it is so in any. All must have the same features and standardisation."""
-    housed = [weights for weights in models if "readout.home_limit" in weights]
-    return {name: np.concatenate([weights[name] for weights in housed]) for name in NAMES if housed}
+    return DISTANCE_BINS.take(limit + shifts, mode="clip")[None].astype(np.float32)
 
 
 def drift_notice(novelty: np.ndarray, what: str = "photo") -> str | None:
+    """Return a warning if far more of these photos are unfamiliar than is usual. `what` is the word for one."""
     strange = int((novelty > 1).sum())
     if strange < max(FEWEST_DRIFTED, DRIFTED_SHARE * len(novelty)):
         return None
     return (
         f"{strange:,} of {counted(len(novelty), what)} are unlike those that the model learnt from, where "
-        f"{1 - AT_HOME:.0%} would be usual. Has the camera, the light, the variety or the crop changed?"
+        f"{1 - FAMILIAR_SHARE:.0%} would be usual. Has the camera, the light, the variety or the crop changed?"
     )
+
+
+def _quantile_bin(counts: np.ndarray, share: float) -> int:
+    return int(np.searchsorted(counts.cumsum(), min(share * (counts.sum() + 1), counts.sum())))

@@ -9,9 +9,10 @@ import time
 from pathlib import Path
 from typing import Annotated
 
+from cachetools import LRUCache
 from pydantic import BaseModel, StringConstraints
 
-from ..arrays import Arrays, require_shapes
+from ..arrays import Arrays, add_prefix, require_shapes
 from ..errors import BadMessageError
 from ..io.files import write_atomically
 from ..io.hashing import full_hash
@@ -32,49 +33,54 @@ class _Header(BaseModel):
 
 
 def make_patch(parent: str | None, card: ModelCard | None, *, replace: Arrays, add: Arrays | None = None) -> bytes:
-    """Replacing an array with an empty one removes it."""
+    """Encode a change to a model.
+
+    Args:
+        parent: The version that is changed, or None to start a chain.
+        card: The changed model's card, or None for a bare backbone.
+        replace: Arrays that take the place of the parent's. An empty one removes its name.
+        add: Arrays that are added to the parent's.
+    """
     header = _Header(parent=parent, card=card).model_dump_json().encode()
-    return header + b"\n" + pack(replace | {ADDED + name: change for name, change in (add or {}).items()})
+    return header + b"\n" + pack(replace | add_prefix(ADDED, add or {}))
 
 
 class PatchStore:
+    """A folder of patches, from which any version of a model is rebuilt."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._recent: dict[str, Model] = {}
-        self._hashed: dict[str, bytes] = {}
+        self._models = LRUCache[str, Model](MODELS_IN_MEMORY)
         self._lock = threading.Lock()
 
     def add(self, patch: bytes) -> str:
+        """Store a patch, and return its version."""
         _Header.model_validate_json(patch.partition(b"\n")[0])
         version = full_hash(patch)
         write_atomically(self._folder / version, patch)
         return version
 
     def patch(self, version: str) -> bytes:
+        """Return the patch that made this version."""
         return (self._folder / version).read_bytes()
 
-    def version_of(self, patch: bytes) -> str:
-        """Virtual farms are handed the same few patches in turn, and comparing is quicker than hashing."""
-        version = next((version for version, known in self._hashed.items() if known == patch), None) or full_hash(patch)
-        self._hashed = dict([*self._hashed.items(), (version, patch)][-MODELS_IN_MEMORY - 1 :])
-        return version
-
     def first_missing(self, version: str | None) -> str | None:
-        """The newest patch that `version` needs and that is not here."""
-        while version and version not in self._recent:
+        """Return the newest patch that `version` needs and that is not here, if any."""
+        while version and version not in self._models:
             if not (self._folder / version).exists():
                 return version
             version = self._header(version).parent
         return None
 
     def model(self, version: str) -> Model:
+        """Return the model at this version. All its patches must be here."""
         with self._lock:
-            model = self._recent.pop(version, None) or self._rebuild(version)
-            self._recent = dict([*self._recent.items(), (version, model)][-MODELS_IN_MEMORY:])
-            return model
+            if version not in self._models:
+                self._models[version] = self._rebuild(version)
+            return self._models[version]
 
     def ancestry(self, version: str | None) -> list[str]:
-        """Newest first, starting with `version`."""
+        """List `version` and all that it descends from, newest first."""
         chain: list[str] = []
         while version:
             chain.append(version)
@@ -82,7 +88,7 @@ class PatchStore:
         return chain
 
     def forget_older_than(self, seconds: float) -> None:
-        """Pretrained backbones stay."""
+        """Delete patches of that age, except for pretrained backbones."""
         for file in self._folder.glob("[0-9a-f]*"):
             if file.stat().st_mtime < time.time() - seconds and self._header(file.name).parent:
                 file.unlink(missing_ok=True)
@@ -92,19 +98,21 @@ class PatchStore:
             return _Header.model_validate_json(file.readline())
 
     def _rebuild(self, version: str) -> Model:
+        """Apply the patches that lead to `version`, from its nearest ancestor in memory."""
         card = self._header(version).card
         if card is None:
             raise BadMessageError("the model has no classes")
         chain: list[str] = []
         base: str | None = version
-        while base and base not in self._recent:
+        while base and base not in self._models:
             chain.append(base)
             base = self._header(base).parent
-        weights = dict(self._recent[base].weights) if base else {}
+        weights = dict(self._models[base].weights) if base else {}
         for link in reversed(chain):
             for name, values in unpack(self.patch(link).partition(b"\n")[2], MAX_MODEL_BYTES).items():
                 if name.startswith(ADDED):
                     name = name.removeprefix(ADDED)
+                    # A strategy's own arrays start at zero, and so need not be there yet.
                     if name in weights or not name.startswith(CONTROL):
                         require_shapes({name: weights[name]} if name in weights else {}, {name: values.shape})
                         values = weights[name] + values

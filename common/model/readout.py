@@ -1,91 +1,161 @@
-"""From features to a diagnosis.
+"""The read-out: a linear probe on standardised features and their magnitudes.
 
-`xp` is NumPy, or PyTorch while the ONNX graph is traced, so that farms and field devices share these formulas.
+This is its one formula. Farms run it in NumPy, the rounds train it in PyTorch, and the ONNX export traces it. Where a
+method takes `xp`, that is the library of its arrays.
 """
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Self
 
 import numpy as np
 
-Array: TypeAlias = Any
-Weights = Mapping[str, Array]
+from ..arrays import Shapes
+from .tensor_group import Array, TensorGroup
 
+SHARPNESS = 6
+"""The factor that turns ridge scores, which run from about 0 to 1, into logits where no calibration says better."""
 USUAL_MAGNITUDE = 0.75
-SKETCH, FOLDS = 1024, 5
+"""Roughly the mean magnitude of a standardised feature. Subtracting it centres the magnitudes."""
+VARIANCE_FLOOR = 1e-5
+"""Keeps a feature that hardly varies from being blown up."""
 FAR_BELOW = 1e9
 
 
-def scale_of(variance: np.ndarray) -> np.ndarray:
-    """The floor keeps a feature that hardly varies from being blown up."""
-    return np.sqrt(np.maximum(variance, 0) + 1e-5)
+@dataclass(frozen=True, eq=False)
+class ReadOut(TensorGroup):
+    """A linear probe. Until a solve has fitted its weights, it only standardises features."""
+
+    PREFIX = "readout."
+
+    mean: Array
+    scale: Array
+    weight: Array = None
+    """A row for each class and a column for each term."""
+    bias: Array = None
+    """The class shares of the examples that it was fitted to."""
+    local_weight: Array = None
+    """One farm's correction to `weight`, from `farmfed adapt`."""
+    local_classes: Array = None
+    """1 for each class that this farm holds, and 0 for the others."""
+
+    @classmethod
+    def from_moments(cls, mean: np.ndarray, variance: np.ndarray, bias: np.ndarray | None = None) -> Self:
+        """Make an unfitted read-out for features with this mean and variance."""
+        return cls(mean, np.sqrt(np.maximum(variance, 0) + VARIANCE_FLOOR), bias=bias)
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return len(self.mean)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether a solve has given it weights."""
+        return self.weight is not None
+
+    @property
+    def has_magnitudes(self) -> bool:
+        """Whether it weighs the magnitudes too, as a last solve's read-out does and a first solve's does not."""
+        return self.is_fitted and self.weight.shape[1:] == (2 * self.width,)
+
+    def expected_shapes(self, classes: int) -> Shapes:
+        """Return the shape that each of its arrays must have, by stored name."""
+        width = np.size(self.mean)
+        shapes = ReadOut((width,), (width,)).named()
+        if self.is_fitted:
+            terms = 2 * width if self.weight.shape[1:] == (2 * width,) else width
+            shapes |= ReadOut(None, None, weight=(classes, terms), bias=(classes,)).named()
+        if self.local_weight is not None:
+            shapes |= ReadOut(None, None, local_weight=(classes, 2 * width), local_classes=(classes,)).named()
+        return shapes
+
+    def standardise(self, features: Array) -> Array:
+        """Centre and scale features, which have a row for each example."""
+        return (features - self.mean) / self.scale
+
+    def terms(self, features: Array, *, magnitudes: bool, xp: ModuleType = np) -> Array:
+        """Return what the weights multiply: the standardised features and then, if asked for, their magnitudes.
+
+        With the magnitudes, a feature can count differently above and below its mean.
+        """
+        z = self.standardise(features)
+        return xp.concat([z, abs(z) - USUAL_MAGNITUDE], 1) if magnitudes else z
+
+    def scores(self, features: Array, xp: ModuleType = np) -> Array:
+        """Return each example's score for each class, before any farm's correction."""
+        return weighed(self.terms(features, magnitudes=self.has_magnitudes, xp=xp), self.weight) + self.bias
+
+    def corrected(self, scores: Array, features: Array, xp: ModuleType = np) -> Array:
+        """Apply the farm's correction, if there is one, to the shared model's `scores` for these features."""
+        if self.local_weight is None:
+            return scores
+        correction = weighed(self.terms(features, magnitudes=True, xp=xp), self.local_weight)
+        return reorder_held_classes(scores, correction, self.local_classes, xp)
+
+    def slopes(self, features: Array, classes: Array, xp: ModuleType = np) -> Array:
+        """Return the gradient of `scores` with respect to the features, for one class of each example."""
+        rows = self.weight[classes]
+        slopes = rows[:, : self.width]
+        if self.has_magnitudes:
+            slopes = slopes + rows[:, self.width :] * xp.sign(self.standardise(features))
+        return slopes / self.scale
+
+    def gram_product(
+        self, directions: np.ndarray, batches: Iterable[tuple[np.ndarray, np.ndarray]], *, gradient: bool
+    ) -> np.ndarray:
+        """Multiply `directions` V by the Gram matrix of the examples' terms Z, without forming that matrix or Z.
+
+        Args:
+            directions: A row for each direction, and a column for each feature or each term.
+            batches: Features and their class numbers.
+            gradient: Take V for weights, and return the gradient of the squared error, (Z Vᵀ - Y)ᵀ Z. Y is the
+                one-hot labels less the bias.
+        """
+        # Moving the terms' scale and shift onto the directions halves a solve's time.
+        parts = directions.reshape(len(directions), -1, self.width).swapaxes(0, 1)
+        shifts = np.array([0, USUAL_MAGNITUDE], np.float32)[: len(parts)]
+        scaled = np.ascontiguousarray((parts / self.scale).mT)
+        offset = shifts @ parts.sum(axis=2)
+        total = np.zeros(parts.shape, np.float32)
+        score_sums = np.zeros(len(directions), np.float32)
+        buffer = np.empty((len(parts), 0, self.width), np.float32)
+        for features, labels in batches:
+            if len(labels) > buffer.shape[1]:
+                buffer = np.empty((len(parts), *features.shape), np.float32)
+            deviations = buffer[:, : len(labels)]
+            np.subtract(features, self.mean, out=deviations[0])
+            np.abs(deviations[0], out=deviations[1:])
+            scores = (deviations @ scaled).sum(axis=0) - offset
+            if gradient:
+                scores -= np.eye(len(directions))[labels] - self.bias
+            total += scores.T @ deviations
+            score_sums += scores.sum(axis=0)
+        total /= self.scale
+        total -= np.outer(shifts, score_sums)[..., None]
+        return total.swapaxes(0, 1).reshape(directions.shape)
 
 
-def standardised(weights: Weights, features: Array) -> Array:
-    return (features - weights["readout.mean"]) / weights["readout.scale"]
+def weighed(terms: Array, weight: Array) -> Array:
+    """Return each example's weighted sum of terms, for each row of `weight`."""
+    # With the weights on the left, the ONNX graph holds no second, transposed copy of them.
+    return (weight @ terms.T).T
 
 
-def terms(weights: Weights, features: Array, count: int, xp: Array = np) -> Array:
-    """What a read-out weighs: the standardised features and then, if `count` has room, their magnitudes.
-
-    With the magnitudes, a feature can count differently above and below its mean.
-    """
-    z = standardised(weights, features)
-    return z if count == len(weights["readout.mean"]) else xp.concat([z, abs(z) - USUAL_MAGNITUDE], 1)
-
-
-def logits(weights: Weights, features: Array, xp: Array = np) -> Array:
-    """By the read-out if one was solved, and else by the head, which reads the last of the features."""
-    if "readout.weight" in weights:
-        shared = _weighed(weights, "readout.weight", features, xp) + weights["readout.bias"]
-    else:
-        head = weights["head.weight"]
-        shared = (head @ features[:, -int(head.shape[1]) :].T).T + weights["head.bias"]
-    if "readout.local_weight" not in weights:
-        return shared
-    local = _weighed(weights, "readout.local_weight", features, xp)
-    return adapted(shared, local, weights["readout.local_classes"], xp)
-
-
-def adapted(shared: Array, local: Array, held: Array, xp: Array = np) -> Array:
-    """A farm's correction reorders the classes that it holds, and leaves the best of them as high as it was.
+def reorder_held_classes(scores: Array, correction: Array, held: Array, xp: ModuleType = np) -> Array:
+    """Add a farm's correction to the scores of the classes that it holds, keeping the best of them as high as it was.
 
     So a photo that the shared model gives to any other class keeps that class.
+
+    Args:
+        scores: The shared model's, with a row for each photo.
+        correction: What the farm would add to them.
+        held: 1 for each class that the farm holds, and 0 for the others.
+        xp: The library of the arrays.
     """
 
-    def best_held(scores: Array) -> Array:
-        return xp.amax(scores - FAR_BELOW * (1 - held), 1)[:, None]
+    def best_held(values: Array) -> Array:
+        return xp.amax(values - FAR_BELOW * (1 - held), 1)[:, None]
 
-    return shared + held * (local + best_held(shared) - best_held(shared + local))
-
-
-def sketch(weights: Weights, features: Array) -> Array:
-    """The lower blocks' features, added in fives or fewer. Training makes every leaf look alike to the upper ones."""
-    folds = min(FOLDS, len(weights["readout.mean"]) // SKETCH)
-    return standardised(weights, features)[:, : folds * SKETCH].reshape(-1, folds, SKETCH).sum(1)
-
-
-def distances(weights: Weights, features: Array) -> Array:
-    """For each home, how far each photo strays along the directions in which that home's photos do not vary."""
-    offsets = sketch(weights, features).T - weights["readout.home_centre"][:, :, None]
-    return ((weights["readout.home_directions"] @ offsets) ** 2).sum(1) ** 0.5
-
-
-def diagnosis(weights: Weights, features: Array, temperature: float, sure_above: float, xp: Array = np) -> list[Array]:
-    """Each photo's probabilities, whether it is sure, and its novelty.
-
-    That is above 1 for a photo unlike those that the model learnt from, and not a number if the model has no home.
-    """
-    scores = logits(weights, features, xp) / temperature
-    odds = xp.exp(scores - xp.amax(scores, 1)[:, None])
-    probabilities = odds / odds.sum(1)[:, None]
-    if "readout.home_limit" in weights:
-        novelty = xp.amin(distances(weights, features) / weights["readout.home_limit"][:, scores.argmax(1)], 0)
-    else:
-        novelty = features[:, 0] * float("nan")
-    return [probabilities, (xp.amax(probabilities, 1) >= sure_above) & (novelty <= 1), novelty]
-
-
-def _weighed(weights: Weights, name: str, features: Array, xp: Array) -> Array:
-    # With the weights on the left, the graph holds no second, transposed copy of them.
-    return (weights[name] @ terms(weights, features, int(weights[name].shape[1]), xp).T).T
+    return scores + held * (correction + best_held(scores) - best_held(scores + correction))

@@ -11,8 +11,9 @@ from .model import Model
 
 
 def save_model(model: Model, folder: Path) -> None:
-    """A model for photos comes with its fast form. An earlier model there is kept under a dated name."""
-    file, content = folder / MODEL_FILE, model.to_bytes()
+    """Write a model into `folder`, with its ONNX file if it is for photos. An earlier one is kept under a dated name."""
+    file = folder / MODEL_FILE
+    content = model.to_bytes()
     if file.exists() and (earlier := file.read_bytes()) != content:
         kept = file.with_stem(f"model-{datetime.fromtimestamp(file.stat().st_mtime):%Y-%m-%d-%H%M%S}")
         write_atomically(kept, earlier)

@@ -1,40 +1,41 @@
-"""Which of a model's arrays are frozen, and which are trained."""
+"""Which of a model's arrays the rounds train, and which stay frozen."""
 
 from collections.abc import Collection
 
-from ..arrays import Arrays, is_statistic
-from .model import CLASSIFIERS, CONTROL, Model
+from ..arrays import Arrays, is_statistic, select_prefix
+from .backbones import backbone_of
+from .backbones.backbone import BACKBONE
+from .model import Model
 
 
 def trunk_names(model: Model) -> list[str]:
-    stages = tuple(f"backbone.{stage}." for stage in model.card.architecture.trunk)
-    return [name for name in model.weights if name.startswith(stages)]
+    """Return the names of the trunk's arrays."""
+    backbone = backbone_of(model.card.architecture)
+    return [BACKBONE + name for name in select_prefix(BACKBONE, model.weights) if backbone.in_trunk(name)]
 
 
 def trainable_arrays(model: Model, layers: str) -> Arrays:
-    """Those that a round changes."""
-    names = {"readout.weight"} if model.has_readout else {"head.weight", "head.bias"}
+    """Return the arrays that a round changes, batch-norm statistics included, for the plan's `layers`."""
+    names = set(model.readout.named("weight") or model.classifier.head.named())
     if layers != "head":
-        names |= {name for name in model.weights if not name.startswith((*CLASSIFIERS, CONTROL))}
+        names.update(model.feature_layers)
     if layers == "upper":
-        names -= {*trunk_names(model), *(name for name in names if _costs_too_much(model, name))}
+        names = {name for name in names - set(trunk_names(model)) if _is_worth_training(model, name)}
     return {name: model.weights[name] for name in sorted(names)}
 
 
-def _costs_too_much(model: Model, name: str) -> bool:
-    upper, textures, shape = model.card.architecture.upper, model.card.architecture.textures, model.weights[name].shape
-    if is_statistic(name):
-        return False
-    # Depthwise kernels are 4% of the weights, and their gradients would take a quarter of a CPU's time.
-    is_depthwise = len(shape) == 4 and shape[1] == 1
-    # The first block has the largest maps, and with nothing to train there no gradient goes through them.
-    is_first = name.startswith(tuple(f"backbone.{stage}.0." for stage in upper[:1]))
-    # The last stages' kernels are two thirds of the weights, and so of every upload.
-    late = upper[upper.index(textures[-1]) :] if textures else ()
-    is_late = len(shape) == 4 and name.startswith(tuple(f"backbone.{stage}." for stage in late))
-    return is_depthwise or is_first or is_late
-
-
 def batch_norm_names(names: Collection[str]) -> list[str]:
-    """Statistics, scales and shifts."""
+    """Pick out the names of batch norms' statistics, scales and shifts."""
     return [name for name in names if f"{name.rpartition('.')[0]}.running_mean" in names]
+
+
+def _is_worth_training(model: Model, name: str) -> bool:
+    shape = model.weights[name].shape
+    if is_statistic(name):
+        return True
+    # Depthwise kernels are 4% of the weights, and their gradients would take a quarter of a CPU's time.
+    if len(shape) == 4 and shape[1] == 1:
+        return False
+    return not name.startswith(BACKBONE) or backbone_of(model.card.architecture).trains(
+        name.removeprefix(BACKBONE), shape
+    )

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..errors import UserError
 
-PROTOCOL = 4
+PROTOCOL = 5
 DEFAULT_PORT = 8080
 SMALLEST_PIECE, LARGEST_PIECE = 16 * 2**10, 2**20
 LARGEST_JOB = 256 * 2**20

@@ -1,4 +1,4 @@
-"""Arrays as whole numbers modulo a power of two, on one scale for all farms.
+"""Quantization for secure aggregation: arrays as whole numbers modulo a power of two, on one scale for all.
 
 A farm's own numbers may wrap, so long as the total does not. Two small additions to each array prove that it did not:
 a checksum of the true numbers, and a count of the farms by how far they exceed the array's bound.
@@ -15,33 +15,19 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from ..arrays import Arrays
+from ..protocol.specs import ArraySpec, ArraySpecs
 
 WIDTHS = (1, 2, 4, 8)
 LARGEST = 2.0**62
-# Each tier is 256 times the last. The top one is for what is beyond them all, or not a number.
-TIERS, TIER = 24, 256.0
-
-
-@dataclass(frozen=True)
-class ArraySpec:
-    """What the server expects of one array in a sum."""
-
-    shape: tuple[int, ...]
-    bound: float
-    """On each number of the total. If it proves too low, the sum is taken again."""
-    step: float
-    """The coarsest rounding that will do."""
-    whole: bool = False
-
-    @classmethod
-    def of_counts(cls, shape: tuple[int, ...], most: float) -> "ArraySpec":
-        return cls(shape, most, 1, whole=True)
-
-
-ArraySpecs = Mapping[str, ArraySpec]
+TIERS = 24
+"""The steps in which a farm says how far it exceeds a bound. The top one is for anything more, or not a number."""
+TIER = 256.0
+"""Each tier is this many times the last."""
 
 
 class Quantizer(BaseModel):
+    """How every farm turns one array into integers."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     shape: tuple[NonNegativeInt, ...]
@@ -55,23 +41,26 @@ Quantizers = Mapping[str, Quantizer]
 
 
 class OutOfRangeError(ValueError):
+    """A total did not fit its quantizer."""
+
     def __init__(self, bounds: dict[str, float]) -> None:
         super().__init__(f"{min(bounds)} does not add up")
         self.bounds = bounds
         """For each array that failed, a bound that holds if the farms are honest."""
 
-    def widened(self, terms: ArraySpecs) -> ArraySpecs:
-        return {name: replace(term, bound=self.bounds.get(name, term.bound)) for name, term in terms.items()}
+    def widened(self, specs: ArraySpecs) -> ArraySpecs:
+        """Return the specs with those bounds, for taking the sum again."""
+        return {name: replace(spec, bound=self.bounds.get(name, spec.bound)) for name, spec in specs.items()}
 
 
-def quantizer_for(term: ArraySpec, farms: int) -> Quantizer:
-    """The narrowest that is fine enough, with its spare room spent on a finer step."""
+def quantizer_for(spec: ArraySpec, farms: int) -> Quantizer:
+    """Choose the narrowest quantizer that is fine enough for a sum over that many farms. Spare room refines the step."""
     rooms = {width: 2.0 ** (8 * width - 1) - 1 - farms / 2 for width in WIDTHS}
     # The checksum cannot see 64 bits wrap, so these have room for every farm to reach the bound.
     rooms[8] = LARGEST / 2 / farms
-    width = next((width for width, room in rooms.items() if term.bound <= room * term.step), 8)
-    step = max(term.bound / rooms[width], 1 if term.whole else 0)
-    return Quantizer.model_validate({"shape": term.shape, "bound": term.bound, "step": step, "width": width})
+    width = next((width for width, room in rooms.items() if spec.bound <= room * spec.step), 8)
+    step = max(spec.bound / rooms[width], 1 if spec.whole else 0)
+    return Quantizer.model_validate({"shape": spec.shape, "bound": spec.bound, "step": step, "width": width})
 
 
 def _levels(values: np.ndarray, step: float, largest: float) -> np.ndarray:
@@ -83,7 +72,7 @@ def _levels(values: np.ndarray, step: float, largest: float) -> np.ndarray:
 
 
 class QuantizedMessage:
-    """A message, or a running total of messages. Adding wraps around within each number."""
+    """One farm's quantized arrays as bytes, or a running total of such. Adding wraps around within each number."""
 
     def __init__(self, quantizers: Quantizers) -> None:
         self._quantizers = dict(sorted(quantizers.items(), key=lambda item: (-item[1].width, item[0])))
@@ -98,31 +87,40 @@ class QuantizedMessage:
         self.content = bytearray(self.size)
 
     def add(self, other: bytes, *, subtract: bool = False) -> None:
+        """Add or subtract another message or a mask, of the same size."""
         for ours, theirs in zip(self._views(self.content), self._views(other), strict=True):
             (np.subtract if subtract else np.add)(ours, theirs, out=ours)
 
     def write(self, arrays: Arrays, *, tell_excess: bool = True) -> None:
-        for name, grid, numbers, checksum, tiers in self._parts():
+        """Quantize a farm's arrays into the message. Without `tell_excess` it hides how far they exceed their bounds."""
+        for name, quantizer, numbers, checksum, tiers in self._parts():
             values = np.asarray(arrays[name])
             largest = float(np.maximum(values.max(), -values.min()))
-            levels = _levels(values, grid.step, largest)
-            numbers[:], checksum[:] = levels, _checksum(levels)
-            excess = np.log(np.maximum(largest / grid.bound, 1)) / np.log(TIER)
+            levels = _levels(values, quantizer.step, largest)
+            numbers[:] = levels
+            checksum[:] = _checksum(levels)
+            excess = np.log(np.maximum(largest / quantizer.bound, 1)) / np.log(TIER)
             tiers[0 if not tell_excess else int(np.ceil(excess)) if excess < TIERS - 1 else -1] = 1
 
     def read(self, farms: int) -> Arrays:
-        """The total of that many farms, once every mask is off. Raises `OutOfRangeError` or ValueError."""
-        total, bounds = {}, {}
-        for name, grid, numbers, checksum, tiers in self._parts():
+        """Return the total of that many farms, once every mask is off.
+
+        Raises:
+            OutOfRangeError: An array's total wrapped around.
+            ValueError: The message is not a sum of that many sound ones.
+        """
+        total = {}
+        bounds = {}
+        for name, quantizer, numbers, checksum, tiers in self._parts():
             if tiers.min() < 0 or tiers.sum() != farms:
                 raise ValueError("the masks do not cancel")
             if tiers[-1]:
                 raise ValueError(f"a farm's {name} is not finite, or is absurdly large")
             levels = numbers.astype(np.int64)
-            highest = grid.bound * float(tiers @ TIER ** np.arange(TIERS))
-            if _checksum(levels) != checksum[0] or highest / grid.step > LARGEST:
+            highest = quantizer.bound * float(tiers @ TIER ** np.arange(TIERS))
+            if _checksum(levels) != checksum[0] or highest / quantizer.step > LARGEST:
                 bounds[name] = highest
-            total[name] = (levels * grid.step).reshape(grid.shape)
+            total[name] = (levels * quantizer.step).reshape(quantizer.shape)
         if bounds:
             raise OutOfRangeError(bounds)
         return total
@@ -134,15 +132,16 @@ class QuantizedMessage:
             offset += width * count
 
     def _parts(self) -> Iterator[tuple[str, Quantizer, np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield each array's name and quantizer, and views of its numbers, its checksum and its tiers."""
         checksums, *sections, tiers = self._views(self.content)
         left = dict(zip(reversed(WIDTHS), sections, strict=True))
-        for place, (name, grid) in enumerate(self._quantizers.items()):
-            numbers, left[grid.width] = np.split(left[grid.width], [prod(grid.shape)])
-            yield name, grid, numbers, checksums[place : place + 1], tiers.reshape(-1, TIERS)[place]
+        for place, (name, quantizer) in enumerate(self._quantizers.items()):
+            numbers, left[quantizer.width] = np.split(left[quantizer.width], [prod(quantizer.shape)])
+            yield name, quantizer, numbers, checksums[place : place + 1], tiers.reshape(-1, TIERS)[place]
 
 
 def _checksum(levels: np.ndarray) -> np.int64:
-    """Linear, so the farms' checksums add up to that of the true total."""
+    """Return a linear checksum, so that the farms' checksums add up to that of the true total."""
     return np.dot(levels, _multipliers(len(levels).bit_length())[: len(levels)])
 
 

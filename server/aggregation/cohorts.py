@@ -1,4 +1,4 @@
-"""Which farms each sum was last opened over. The same sum over other farms would give away those that differ."""
+"""Guarding against the differencing of sums: the same sum over other farms would give away those that differ."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -14,7 +14,10 @@ _RECORDS = TypeAdapter(dict[str, tuple[str, int]])
 
 
 class Cohorts:
-    """Written before a sum is opened, and apart from the checkpoint, so that a crash cannot make the server forget."""
+    """Records, for each topic, the cohort of farms that its sums were last opened over.
+
+    The record is written before a sum is opened, and apart from the checkpoint, so that a crash cannot undo it.
+    """
 
     def __init__(self, path: Path, state: RunState) -> None:
         self._path = path
@@ -23,12 +26,12 @@ class Cohorts:
         self._records = _RECORDS.validate_json(path.read_bytes()) if path.exists() else {}
 
     def retake(self, topic: str, farms: Collection[str]) -> str:
-        """What these farms' asks must say: nothing for the first cohort, and something new for each other."""
+        """Return the `retake` for these farms' requests: nothing for the first cohort, and a new one for each other."""
         number = self._number(topic, farms)
         return f"{topic} {number}" if number else ""
 
     def open(self, topic: str, farms: Collection[str], retake: str) -> bool:
-        """False if the farms answered for another cohort than the one that they turn out to be."""
+        """Record that a sum is opened over these farms. Refuse if their `retake` was meant for another cohort."""
         if self.retake(topic, farms) != retake:
             return False
         if self._records.get(topic) != (record := (self._cohort(farms), self._number(topic, farms))):
@@ -43,4 +46,4 @@ class Cohorts:
         return number + (cohort != self._cohort(farms))
 
     def _cohort(self, farms: Collection[str]) -> str:
-        return short_hash(ascii([(farm, self._members[farm].holdings.examples) for farm in sorted(farms)]).encode())
+        return short_hash(ascii([(farm, self._members[farm].dataset.examples) for farm in sorted(farms)]).encode())

@@ -1,6 +1,8 @@
-"""Putting asks to farms: sending the patches that they lack, counting bytes, and noting who is lost."""
+"""Sending requests to farms: with the patches that they lack, counting bytes, and noting who drops out."""
 
+import logging
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
@@ -20,24 +22,18 @@ from flwr.common import (
 from ...common.errors import BadMessageError, reason
 from ...common.io.console import OnProgress, no_progress, say
 from ...common.model.patches import PatchStore
-from ...common.protocol.messages import (
-    AboutModel,
-    Ask,
-    Census,
-    Finish,
-    Planned,
-    Store,
-    from_flower_arrays,
-    to_flower_arrays,
-)
+from ...common.protocol.request import Request, from_flower_arrays, to_flower_arrays
+from ...common.protocol.requests.control import PatchRequest
 from ...common.secagg.neighbourhood import Masking
 from ..state import RunState
 from ..transport.client_manager import ClientManager, FarmLostError
 
-Value = TypeVar("Value")
+T = TypeVar("T")
 
 METRICS_BYTES = 2**19
-LOSSES_KEPT = 20
+DROPOUTS_KEPT = 20
+
+log = logging.getLogger(__name__)
 
 
 class StartAgainError(FarmLostError):
@@ -45,35 +41,44 @@ class StartAgainError(FarmLostError):
 
 
 class TooFewFarmsError(Exception):
+    """A step cannot end with the farms that are left. `failed` has the cause for each that dropped out."""
+
     def __init__(self, failed: Mapping[str, Exception]) -> None:
         self.failed = failed
 
 
-class Request(NamedTuple):
-    ask: Ask
+class Envelope(NamedTuple):
+    """A request, and all that travels with it."""
+
+    request: Request
     payload: bytes = b""
     masking: Masking | None = None
 
 
 @dataclass
 class Attempt:
-    """One ask or one sum, which may take several exchanges."""
+    """The terms and the dropouts of one `sum` or `collect`, which may take several requests."""
 
     need: int
+    """The fewest farms that must see it through."""
     patience: float
     on_progress: OnProgress = no_progress
     failed: dict[str, Exception] = field(default_factory=dict)
 
     def require(self, enough: bool) -> None:
+        """Raise `TooFewFarmsError` unless there are enough farms."""
         if not enough:
             raise TooFewFarmsError(self.failed)
 
 
 def payload_of(reply: FitRes) -> bytes:
+    """Return the bytes that a reply carries beside its metrics."""
     return from_flower_arrays(parameters_to_ndarrays(reply.parameters))
 
 
 class Dispatcher:
+    """Turns requests into calls of Flower's `fit`, on whichever transport reaches the farms."""
+
     def __init__(self, clients: ClientManager, patches: PatchStore, state: RunState) -> None:
         self._clients = clients
         self._patches = patches
@@ -81,33 +86,36 @@ class Dispatcher:
         self._members = state.members
         # Farms fetch the same patch at the same time, and one copy of it serves them all.
         self._patch_lock = threading.Lock()
-        self._patch = lru_cache(4)(
-            lambda version: FitIns(
-                ndarrays_to_parameters(to_flower_arrays(patches.patch(version))), _config(Request(Store()), 0)
-            )
+        self._patch_instructions = lru_cache(4)(
+            lambda version: FitIns(_parameters(patches.patch(version)), _config(Envelope(PatchRequest()), 0))
         )
 
     def replies(
-        self, requests: Mapping[str, Request], read: Callable[[str, FitRes], Value], attempt: Attempt, limit: int = 0
-    ) -> Iterator[tuple[str, Value]]:
-        """In the order of the farms' names, so that nothing depends on who is fastest.
+        self, envelopes: Mapping[str, Envelope], read: Callable[[str, FitRes], T], attempt: Attempt, limit: int = 0
+    ) -> Iterator[tuple[str, T]]:
+        """Send each farm its request, and yield the sound replies in the order of the farms' names.
 
-        `read` raises ValueError for a bad reply, and `limit` is the most bytes that a payload may have.
+        So nothing depends on which farm is fastest.
+
+        Args:
+            envelopes: By farm.
+            read: Takes a farm and its reply to what is yielded, and raises ValueError for a bad reply.
+            attempt: Gets the farms that drop out.
+            limit: The most bytes that a reply's payload may have.
         """
+        parameters = cache(_parameters)
 
-        parameters = cache(lambda payload: ndarrays_to_parameters(to_flower_arrays(payload)))
-
-        def ask(farm: str) -> FitRes | Exception:
-            request = requests[farm]
+        def exchange(farm: str) -> FitRes | Exception:
+            envelope = envelopes[farm]
             try:
-                instructions = FitIns(parameters(request.payload), _config(request, limit))
-                return self._ask(farm, request.ask, instructions, attempt.patience)
+                instructions = FitIns(parameters(envelope.payload), _config(envelope, limit))
+                return self._exchange(farm, envelope.request, instructions, attempt.patience)
             except (FarmLostError, BadMessageError) as error:
                 return error
 
-        farms = sorted(requests)
+        farms = sorted(envelopes)
         self._watch(farms, attempt.on_progress)
-        for farm, reply in zip(farms, self._clients.each(ask, farms), strict=True):
+        for farm, reply in zip(farms, self._clients.each(exchange, farms), strict=True):
             try:
                 if isinstance(reply, Exception):
                     raise reply
@@ -118,37 +126,42 @@ class Dispatcher:
                 yield farm, value
 
     def leave_out(self, farm: str, error: Exception, attempt: Attempt) -> None:
+        """Record that a farm has dropped out. It counts as away until its next handshake."""
         say(f"Leaving out {farm}: {reason(error)}.")
         attempt.failed[farm] = error
-        if farm in self._members:
-            self._members[farm].away = True
-            self._members[farm].losses = [*self._members[farm].losses, f"{self._state.doing()}: {reason(error)}"][
-                -LOSSES_KEPT:
-            ]
+        if member := self._members.get(farm):
+            member.away = True
+            member.dropouts = [*member.dropouts, f"{self._state.activity}: {reason(error)}"][-DROPOUTS_KEPT:]
 
     def say_goodbye(self, farm: str) -> None:
+        """Tell a farm that nothing more will be asked of it."""
         self._clients.proxy(farm).reconnect(ReconnectIns(seconds=None), None, None)
 
     def _watch(self, farms: list[str], on_progress: OnProgress) -> None:
-        sizes = {farm: max(self._members[farm].holdings.examples, 1) if farm in self._members else 1 for farm in farms}
-        total, done, overall = sum(sizes.values()), dict.fromkeys(farms, 0.0), 0.0
+        """Have the farms' progress reported as one fraction, in which each counts by its examples."""
+        sizes = {farm: max(self._members[farm].dataset.examples, 1) if farm in self._members else 1 for farm in farms}
+        total = sum(sizes.values())
+        done = dict.fromkeys(farms, 0.0)
+        overall = 0.0
 
         def watch(farm: str, fraction: float) -> None:
             nonlocal overall
-            overall, done[farm] = overall + (fraction - done[farm]) * sizes[farm] / total, fraction
+            overall += (fraction - done[farm]) * sizes[farm] / total
+            done[farm] = fraction
             on_progress(overall)
 
         self._clients.watchers = {farm: partial(watch, farm) for farm in farms}
 
-    def _ask(self, farm: str, ask: Ask, instructions: FitIns, patience: float) -> FitRes:
+    def _exchange(self, farm: str, request: Request, instructions: FitIns, patience: float) -> FitRes:
+        """Get a farm's reply, after sending it any patches that it names as missing."""
         reply = self._call(farm, instructions, patience)
-        unsent = self._patches.ancestry(ask.model) if isinstance(ask, AboutModel) and "missing" in reply.metrics else []
+        unsent = self._patches.ancestry(request.needed_model) if "missing" in reply.metrics else []
         while (missing := reply.metrics.get("missing")) is not None:
             if missing not in unsent:
                 raise BadMessageError("it asks for a patch that it was sent, or that the model does not have")
             unsent.remove(str(missing))
             with self._patch_lock:
-                patch = self._patch(missing)
+                patch = self._patch_instructions(missing)
             self._call(farm, patch, patience)
             reply = self._call(farm, instructions, patience)
         if "declined" in reply.metrics:
@@ -156,25 +169,38 @@ class Dispatcher:
             raise FarmLostError(f"it declined. {str(reply.metrics['declined'])[:300].rstrip('.')}")
         if "stale" in reply.metrics:
             raise StartAgainError("it needs new masks")
-        counted = isinstance(ask, Planned) and not isinstance(ask, Census | Finish)
-        if counted and reply.metrics.get("examples") != self._members[farm].holdings.examples:
+        if request.expects_same_data and reply.num_examples != self._members[farm].dataset.examples:
             raise StartAgainError(f"its {self._state.plan.noun}s have changed, so it will be counted again")
         return reply
 
     def _call(self, farm: str, instructions: FitIns, patience: float) -> FitRes:
+        # Tensors are measured apart, since serialising them for each farm would copy the model for each.
+        nothing = Parameters([], instructions.parameters.tensor_type)
+        down = serde.fit_ins_to_proto(replace(instructions, parameters=nothing)).ByteSize()
+        down += sum(map(len, instructions.parameters.tensors))
+        kind = instructions.config["kind"]
+        log.debug("Sending %s to %s, in %d bytes.", kind, farm, down)
+        started = time.monotonic()
         reply = self._clients.proxy(farm).fit(instructions, patience, None)
+        up = serde.fit_res_to_proto(replace(reply, parameters=nothing)).ByteSize()
+        up += sum(map(len, reply.parameters.tensors))
+        log.debug("%s answered %s after %.2f s, in %d bytes.", farm, kind, time.monotonic() - started, up)
         if member := self._members.get(farm):
-            # Tensors are measured apart, since serialising them for each farm would copy the model for each.
-            nothing = Parameters([], instructions.parameters.tensor_type)
-            member.bytes_down += serde.fit_ins_to_proto(replace(instructions, parameters=nothing)).ByteSize()
-            member.bytes_down += sum(map(len, instructions.parameters.tensors))
-            member.bytes_up += serde.fit_res_to_proto(replace(reply, parameters=nothing)).ByteSize()
-            member.bytes_up += sum(map(len, reply.parameters.tensors))
+            member.bytes_down += down
+            member.bytes_up += up
         return reply
 
 
-def _config(request: Request, limit: int) -> dict[str, Scalar]:
-    config: dict[str, Scalar] = {"ask": request.ask.model_dump_json(), "reply_limit": limit + METRICS_BYTES}
-    if request.masking:
-        config["masking"] = request.masking.model_dump_json()
+def _parameters(payload: bytes) -> Parameters:
+    return ndarrays_to_parameters(to_flower_arrays(payload))
+
+
+def _config(envelope: Envelope, limit: int) -> dict[str, Scalar]:
+    config: dict[str, Scalar] = {
+        "kind": envelope.request.kind,
+        "request": envelope.request.model_dump_json(),
+        "reply_limit": limit + METRICS_BYTES,
+    }
+    if envelope.masking:
+        config["masking"] = envelope.masking.model_dump_json()
     return config

@@ -1,8 +1,9 @@
 """The server's two ways to ask: `sum` gives the total over farms, and `collect` each farm's own reply."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import logging
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Generic
+from typing import Any, Generic, TypeVar
 
 import safetensors.numpy
 from flwr.common import FitRes
@@ -12,18 +13,23 @@ from ...common.config.plan import ATTENDANCE_KEYS
 from ...common.io.console import OnProgress, no_progress
 from ...common.io.files import write_atomically
 from ...common.io.hashing import short_hash
+from ...common.privacy import policy_of
 from ...common.protocol.compression import pack
-from ...common.protocol.messages import Ask, Count, InSolve, Levels, OfTable, Powers, Release, Sizes, SumAsk, Weighed
-from ...common.secagg.neighbourhood import MAX_WEIGHT, MIN_FARMS
-from ...common.secagg.quantization import ArraySpecs, OutOfRangeError, quantizer_for
+from ...common.protocol.request import OpenReply, Request, Scope, SumRequest
+from ...common.protocol.specs import ArraySpecs
+from ...common.secagg.quantization import OutOfRangeError, quantizer_for
 from ..checkpoint import RunFolder
 from ..state import RunState
 from ..transport.client_manager import ClientManager
 from .cohorts import Cohorts
-from .dispatch import Attempt, Dispatcher, Request, Value
-from .plain import PlainAggregator
+from .dispatch import Attempt, Dispatcher, Envelope
+from .plain import OnPart, PlainAggregator
 from .screening import require_sound
-from .secagg import SecAggServer
+from .secagg import MayOpen, SecAggServer
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 
 class BadSumError(Exception):
@@ -31,142 +37,183 @@ class BadSumError(Exception):
 
 
 @dataclass(frozen=True)
-class Answer(Generic[Value]):
-    value: Value
+class Gathered(Generic[T]):
+    """What came of asking some farms."""
+
+    value: T
     farms: list[str]
     """Those that the value comes from."""
     failed: dict[str, Exception]
+    """The others, each with the cause."""
 
 
 class Federation:
-    """Each way raises `TooFewFarmsError` unless `need` farms give a sound reply. By default that is all of them."""
+    """Asks farms, under the plan's privacy policy. It knows a request only by what that says about itself.
+
+    Each method takes a request for each farm, and these arguments:
+
+    Args:
+        need: Raise `TooFewFarmsError` unless this many farms give a sound reply. By default all must.
+        patience: The seconds to wait for a silent farm, in place of the plan's.
+        on_progress: Is told how far the farms are.
+    """
 
     def __init__(self, clients: ClientManager, folder: RunFolder, state: RunState) -> None:
-        self.exchange = Dispatcher(clients, folder.patches, state)
+        self.dispatcher = Dispatcher(clients, folder.patches, state)
         self._folder = folder
         self._state = state
-        self._masked = SecAggServer(self.exchange, clients.crypto)
-        self._plain = PlainAggregator(self.exchange, state)
+        self._privacy = policy_of(state.plan)
+        self._secagg = SecAggServer(self.dispatcher, clients.crypto)
+        self._plain = PlainAggregator(self.dispatcher, state)
         self._cohorts = Cohorts(folder.cohorts, state)
 
-    def fewest(self, farms: Collection[str]) -> int:
-        """The smallest sum that these farms take part in."""
-        trusting = all(self._state.members[farm].holdings.trusting for farm in farms)
-        return 1 if trusting or not self._state.plan.is_masked else MIN_FARMS
+    def min_farms(self, farms: Collection[str]) -> int:
+        """Return the fewest farms of a sum that all of these take part in."""
+        return self._privacy.min_farms(all_trusting=all(self._state.members[farm].dataset.trusting for farm in farms))
 
     def collect(
         self,
-        ask: Ask | Callable[[str], Ask],
-        farms: Sequence[str],
-        read: Callable[[str, FitRes], Value],
+        requests: Mapping[str, Request],
+        check: Callable[[str, Any], None] | None = None,
         *,
         need: int | None = None,
         patience: float | None = None,
         on_progress: OnProgress = no_progress,
-    ) -> Answer[dict[str, Value]]:
-        """`ask` may be made for each farm. `read` raises ValueError for a bad reply."""
-        attempt = Attempt(len(farms) if need is None else need, patience or self._state.plan.patience, on_progress)
-        requests = {farm: Request(ask(farm) if callable(ask) else ask) for farm in farms}
-        values = dict(self.exchange.replies(requests, read, attempt))
-        attempt.require(len(values) >= attempt.need)
-        return Answer(values, list(values), attempt.failed)
+    ) -> Gathered[dict[str, Any]]:
+        """Get each farm's open reply, as its request's `reply_type`. `check` raises ValueError to leave one out."""
 
-    def collect_arrays(
-        self, asks: Mapping[str, SumAsk], terms: ArraySpecs, *, need: int, patience: float
-    ) -> Answer[dict[str, Arrays]]:
-        """Each farm's own part of a sum, which it gives only to a trusted server."""
-        attempt = Attempt(need, patience)
-        parts = dict(self._plain.parts({farm: Request(ask) for farm, ask in asks.items()}, terms, attempt))
-        attempt.require(len(parts) >= need)
-        return Answer(parts, list(parts), attempt.failed)
+        def read(farm: str, result: FitRes) -> OpenReply:
+            reply = requests[farm].reply_type.from_metrics(result.metrics)
+            if check:
+                check(farm, reply)
+            return reply
+
+        attempt = Attempt(len(requests) if need is None else need, patience or self._state.plan.patience, on_progress)
+        replies = dict(self.dispatcher.replies(_envelopes(requests), read, attempt))
+        attempt.require(len(replies) >= attempt.need)
+        return Gathered(replies, list(replies), attempt.failed)
+
+    def collect_parts(
+        self,
+        requests: Mapping[str, SumRequest],
+        *,
+        need: int | None = None,
+        patience: float | None = None,
+        on_part: OnPart | None = None,
+    ) -> Gathered[dict[str, Arrays]]:
+        """Get each farm's own part of a sum, which it gives only to a trusted server. `on_part` is as in `sum`."""
+        attempt = Attempt(len(requests) if need is None else need, patience or self._state.plan.patience)
+        attempt.require(bool(requests))
+        specs = next(iter(requests.values())).reply_specs(self._scope(requests, {}))
+        parts = dict(self._plain.parts(_envelopes(requests), specs, attempt, on_part))
+        attempt.require(len(parts) >= attempt.need)
+        self._credit(requests, parts)
+        return Gathered(parts, list(parts), attempt.failed)
 
     def sum(
         self,
-        asks: Mapping[str, SumAsk],
-        terms: ArraySpecs,
+        requests: Mapping[str, SumRequest],
         attached: Arrays | None = None,
         *,
         need: int | None = None,
         patience: float | None = None,
         on_progress: OnProgress = no_progress,
-    ) -> Answer[Arrays]:
-        """Without `need` the farms are fixed, and the total is kept so that a restarted server can retrace a solve."""
-        plan, payload = self._state.plan, pack(attached or {})
-        attempt = Attempt(
-            len(asks) if need is None else max(need, self.fewest(asks)), patience or plan.patience, on_progress
-        )
-        attempt.require(len(asks) >= max(attempt.need, self.fewest(asks)))
-        topic = self._topic(asks)
-        retake = self._cohorts.retake(topic, asks) if topic else ""
-        requests = {farm: Request(ask.model_copy(update={"retake": retake}), payload) for farm, ask in asks.items()}
-        kept = self._folder.sums / self._name(requests, payload) if need is None else None
+        on_part: OnPart | None = None,
+    ) -> Gathered[Arrays]:
+        """Get the total of the farms' replies. Their requests must all describe the same reply.
+
+        Without `need` the farms are fixed, and the total is saved, so that a restarted server can retrace a solve.
+
+        Args:
+            requests: By farm.
+            attached: Arrays that go to every farm.
+            on_part: Is shown each farm's own part, if the privacy policy lets the server see it.
+
+        Raises:
+            BadSumError: The masked total is not one of honest replies.
+        """
+        is_fixed = need is None
+        min_farms = self.min_farms(requests)
+        need = len(requests) if need is None else max(need, min_farms)
+        attempt = Attempt(need, patience or self._state.plan.patience, on_progress)
+        attempt.require(len(requests) >= max(need, min_farms))
+
+        request = next(iter(requests.values()))
+        scope = self._scope(requests, attached or {})
+        topic = request.topic(scope) if self._privacy.guards_cohorts else ""
+        retake = self._cohorts.retake(topic, requests) if topic else ""
+        marked = {farm: own.model_copy(update={"retake": retake}) for farm, own in requests.items()}
+        envelopes = _envelopes(marked, pack(scope.attached))
+        saved = self._folder.sums / self._name_of(envelopes) if is_fixed else None
 
         def may_open(farms: list[str]) -> bool:
-            # Sizes take their update's retake, but must not tie it to their own farms.
-            is_free = not topic or isinstance(asks[farms[0]], Sizes)
-            return _is_balanced([asks[f] for f in farms]) and (is_free or self._cohorts.open(topic, farms, retake))
+            if not self._privacy.is_balanced([requests[farm] for farm in farms]):
+                return False
+            return self._cohorts.open(topic, farms, retake) if topic and request.pins_cohort else True
 
-        if kept and kept.exists():
-            total, farms = safetensors.numpy.load(kept.read_bytes()), sorted(asks)
-        elif plan.is_masked:
-            total, farms = self._masked_sum(requests, terms, attempt, may_open, fixed=need is None)
+        if saved and saved.exists():
+            log.debug("Reusing the saved sum of %s.", request.kind)
+            total = safetensors.numpy.load(saved.read_bytes())
+            farms = sorted(requests)
+        elif self._privacy.is_masked:
+            total, farms = self._masked_sum(envelopes, request.reply_specs(scope), attempt, may_open, is_fixed=is_fixed)
         else:
-            total, farms = self._plain.total(requests, terms, attempt, attached or {})
-        if kept and not kept.exists():
-            write_atomically(kept, safetensors.numpy.save(total))
-        for farm in farms:
-            self._state.members[farm].contributed |= not isinstance(asks[farm], Count)
-        return Answer(total, farms, attempt.failed)
+            total, farms = self._plain.total(envelopes, request.reply_specs(scope), attempt, on_part)
+        if saved and not saved.exists():
+            write_atomically(saved, safetensors.numpy.save(total))
+        self._credit(requests, farms)
+        return Gathered(total, farms, attempt.failed)
 
     def _masked_sum(
         self,
-        requests: Mapping[str, Request],
-        terms: ArraySpecs,
+        envelopes: Mapping[str, Envelope],
+        specs: ArraySpecs,
         attempt: Attempt,
-        may_open: Callable[[list[str]], bool],
+        may_open: MayOpen,
         *,
-        fixed: bool,
-        widened: bool = False,
+        is_fixed: bool,
+        is_widened: bool = False,
     ) -> tuple[Arrays, list[str]]:
-        plan, farms = self._state.plan, sorted(requests)
-        quantizers = {name: quantizer_for(term, len(farms)) for name, term in terms.items()}
-        if fixed:
-            words = self._masked.of_all(requests, quantizers, attempt, may_open)
+        """Sum by secure aggregation. If a bound proves too low, widen it and sum once more."""
+        farms = sorted(envelopes)
+        quantizers = {name: quantizer_for(spec, len(farms)) for name, spec in specs.items()}
+        if is_fixed:
+            message = self._secagg.sum_of_all(envelopes, quantizers, attempt, may_open)
         else:
-            fewest = max(self.fewest(farms), plan.noise_quorum if plan.epsilon else 1)
-            words, farms = self._masked.of_survivors(requests, quantizers, attempt, fewest, may_open)
+            min_threshold = max(self.min_farms(farms), self._privacy.noise_quorum)
+            message, farms = self._secagg.sum_of_survivors(envelopes, quantizers, attempt, min_threshold, may_open)
         try:
-            total = words.read(len(farms))
-            require_sound(total, sum(self._state.members[farm].holdings.examples for farm in farms))
+            total = message.read(len(farms))
+            require_sound(total, specs, self._examples(farms))
         except OutOfRangeError as error:
-            # Noise drawn again would have to be paid for again.
-            if widened or plan.epsilon:
+            # Noise that is drawn again would have to be paid for again.
+            if is_widened or self._privacy.adds_noise:
                 raise BadSumError(str(error)) from None
-            again = {farm: requests[farm] for farm in farms}
-            return self._masked_sum(again, error.widened(terms), attempt, may_open, fixed=fixed, widened=True)
+            log.debug("Summing again with wider bounds, since %s.", error)
+            again = {farm: envelopes[farm] for farm in farms}
+            return self._masked_sum(again, error.widened(specs), attempt, may_open, is_fixed=is_fixed, is_widened=True)
         except ValueError as error:
             raise BadSumError(str(error)) from None
         return total, farms
 
-    def _topic(self, asks: Mapping[str, SumAsk]) -> str:
-        """The same for sums that could be subtracted from each other. Empty where that would show nothing new."""
-        ask = next(iter(asks.values()))
-        if not ask.plan.is_masked or isinstance(ask, Release):
-            return ""
-        if isinstance(ask, Count | InSolve | Powers | Levels | OfTable):
-            has_features = self._state.model and not ask.plan.target
-            return f"solve {self._folder.patches.model(self._state.model).features_key if has_features else ''}"
-        return f"round {ask.round}" if isinstance(ask, Weighed) else f"score {ask.model}"
+    def _scope(self, farms: Collection[str], attached: Arrays) -> Scope:
+        return Scope(len(farms), self._examples(farms), attached, self._folder.patches.model)
 
-    def _name(self, requests: Mapping[str, Request], payload: bytes) -> str:
-        members, unsaid = self._state.members, {"plan": ATTENDANCE_KEYS}
-        terms = [
-            (farm, members[farm].holdings, requests[farm].ask.model_dump(exclude=unsaid)) for farm in sorted(requests)
+    def _examples(self, farms: Collection[str]) -> int:
+        return sum(self._state.members[farm].dataset.examples for farm in farms)
+
+    def _credit(self, requests: Mapping[str, SumRequest], farms: Collection[str]) -> None:
+        for farm in farms:
+            self._state.members[farm].contributed |= requests[farm].contributes
+
+    def _name_of(self, envelopes: Mapping[str, Envelope]) -> str:
+        """Hash all that a total depends on."""
+        details = [
+            (farm, self._state.members[farm].dataset, request.kind, request.model_dump(exclude={"plan": ATTENDANCE_KEYS}))
+            for farm, (request, *_) in sorted(envelopes.items())
         ]
-        return short_hash(ascii(terms).encode() + payload)
+        return short_hash(ascii(details).encode() + next(iter(envelopes.values())).payload)
 
 
-def _is_balanced(asks: Sequence[SumAsk]) -> bool:
-    """When farms are lost after the weighing, another may come to be most of the sum."""
-    weights = [ask.weight for ask in asks if isinstance(ask, Weighed)]
-    return len(weights) < 2 or max(weights) <= MAX_WEIGHT * sum(weights) + 1e-9
+def _envelopes(requests: Mapping[str, Request], payload: bytes = b"") -> dict[str, Envelope]:
+    return {farm: Envelope(request, payload) for farm, request in requests.items()}

@@ -1,6 +1,6 @@
 """Sums under a trusted server, which sees each farm's part."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from flwr.common import FitRes
@@ -8,48 +8,58 @@ from flwr.common import FitRes
 from ...common.arrays import Arrays, require_shapes
 from ...common.errors import BadMessageError
 from ...common.protocol.compression import size_limit, unpack
-from ...common.protocol.messages import Update
-from ...common.secagg.quantization import ArraySpecs
+from ...common.protocol.specs import ArraySpecs, shapes_of
 from ..state import RunState
-from .dispatch import Attempt, Dispatcher, Request, payload_of
+from .dispatch import Attempt, Dispatcher, Envelope, payload_of
 from .screening import require_sound, suspects
+
+OnPart = Callable[[str, Arrays], None]
+"""Takes a farm and its own, sound part of a sum."""
 
 
 class PlainAggregator:
-    def __init__(self, exchange: Dispatcher, state: RunState) -> None:
-        self._exchange = exchange
+    """Checks each farm's part against the request's description, and adds the parts up."""
+
+    def __init__(self, dispatcher: Dispatcher, state: RunState) -> None:
+        self._dispatcher = dispatcher
         self._state = state
 
     def parts(
-        self, requests: Mapping[str, Request], terms: ArraySpecs, attempt: Attempt
+        self, envelopes: Mapping[str, Envelope], specs: ArraySpecs, attempt: Attempt, on_part: OnPart | None
     ) -> Iterator[tuple[str, Arrays]]:
-        shapes = {name: term.shape for name, term in terms.items()}
+        """Yield each farm whose part fits `specs`, with that part. The others are left out."""
+        shapes = shapes_of(specs)
 
         def read(farm: str, reply: FitRes) -> Arrays:
             arrays = unpack(payload_of(reply), size_limit(shapes))
             require_shapes(arrays, shapes)
-            require_sound(arrays, self._state.members[farm].holdings.examples)
-            if isinstance(requests[farm].ask, Update) and not any(one.any() for one in arrays.values() if one.size > 1):
-                self._state.members[farm].idle_rounds += 1
+            require_sound(arrays, specs, self._state.members[farm].dataset.examples)
+            if on_part:
+                on_part(farm, arrays)
             return arrays
 
-        return self._exchange.replies(requests, read, attempt, size_limit(shapes))
+        return self._dispatcher.replies(envelopes, read, attempt, size_limit(shapes))
 
     def total(
-        self, requests: Mapping[str, Request], terms: ArraySpecs, attempt: Attempt, attached: Arrays
+        self, envelopes: Mapping[str, Envelope], specs: ArraySpecs, attempt: Attempt, on_part: OnPart | None
     ) -> tuple[Arrays, list[str]]:
-        parts = self.parts(requests, terms, attempt)
+        """Return the total of the `parts`, and the farms that are in it."""
+        parts = self.parts(envelopes, specs, attempt, on_part)
         if self._state.plan.combine != "mean":
-            held, members = dict(parts), self._state.members
-            examples = {farm: members[farm].holdings.examples for farm in held}
-            for farm, why in suspects(next(iter(requests.values())).ask, attached, held, examples).items():
-                self._exchange.leave_out(farm, BadMessageError(why), attempt)
-                members[farm].distrusted = why
-            parts = ((farm, arrays) for farm, arrays in held.items() if farm not in attempt.failed)
-        total, farms = {name: np.zeros(term.shape) for name, term in terms.items()}, []
+            parts = self._screened(dict(parts), specs, attempt)
+        total = {name: np.zeros(spec.shape) for name, spec in specs.items()}
+        farms = []
         for farm, arrays in parts:
             farms.append(farm)
             for name, values in arrays.items():
                 total[name] += values
         attempt.require(len(farms) >= attempt.need)
         return total, farms
+
+    def _screened(self, parts: dict[str, Arrays], specs: ArraySpecs, attempt: Attempt) -> Iterator[tuple[str, Arrays]]:
+        """Shut the suspects out of the run, and return the other farms' parts."""
+        members = self._state.members
+        for farm, why in suspects(parts, specs, {farm: members[farm].dataset.examples for farm in parts}).items():
+            self._dispatcher.leave_out(farm, BadMessageError(why), attempt)
+            members[farm].distrusted = why
+        return ((farm, arrays) for farm, arrays in parts.items() if farm not in attempt.failed)

@@ -1,59 +1,60 @@
-"""Telling what honest farms could not have sent."""
+"""Telling, from a request's description of its reply, what honest farms could not have sent."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from ...common.arrays import Arrays
 from ...common.errors import BadMessageError
-from ...common.protocol.messages import Ask, Product
+from ...common.protocol.specs import ArraySpec, ArraySpecs, Honest
 
 # Far above any honest value, and low enough that a sum can be squared in float32.
 LARGEST_VALUE = 1e13
-COUNTS = {"counts", "confusion", "rows", "distances", "outcomes", "misses", "scatter"}
-
 OUTLANDISH = 12
+"""A part this many times the median farm's, for each example, is suspect."""
 CONTRARY = -0.1
-ALIKE_ON_EVERY_FARM = ("sum", "squares", "sketch_products", "grams", "hessians")
-NEVER_NEGATIVE = ("squares", "losses")
-SIZED = (*ALIKE_ON_EVERY_FARM, "sketch_sum", "product", "losses")
+"""So is one whose cosine with the other farms' is below this."""
 
 
-def require_sound(arrays: Arrays, examples: int) -> None:
-    """For one farm's reply, or for a total."""
+def require_sound(arrays: Arrays, specs: ArraySpecs, examples: int) -> None:
+    """Raise `BadMessageError` unless that many examples could give these arrays, as one farm's part or as a total."""
     for name, values in arrays.items():
         if max(values.max(), -values.min()) > LARGEST_VALUE:
             raise BadMessageError(f"{name} holds values beyond {LARGEST_VALUE:g}")
-        if name in COUNTS and (values.min() < 0 or values.sum() > examples or np.any(values % 1)):
+        axes = specs[name].counted_axes
+        if axes is not None and (values.min() < 0 or np.any(values % 1) or np.any(values.sum(axis=axes) > examples)):
             raise BadMessageError(f"the {name} are not counts of {examples:,} examples")
 
 
-def suspects(ask: Ask, attached: Arrays, parts: Mapping[str, Arrays], examples: Mapping[str, int]) -> dict[str, str]:
-    """A robust plan's defence for the solve, with the reason for each farm.
+def suspects(parts: Mapping[str, Arrays], specs: ArraySpecs, examples: Mapping[str, int]) -> dict[str, str]:
+    """Find the farms whose parts of a sum stand out from the others', each with the reason.
 
-    The solver needs the same farms in every step, so no median can stand in for a sum. The suspects are shut out
-    instead, and the solve starts again.
+    This is a robust plan's defence in a solve. The solver needs the same farms in every step, so no median can take
+    the place of a sum. The suspects are shut out instead, and the solve starts again.
     """
     found: dict[str, str] = {}
-    for name in [name for name in SIZED if parts and name in next(iter(parts.values()))]:
-        arrays = {farm: part[name].astype(np.float64) for farm, part in parts.items()}
-        found |= dict.fromkeys(_too_large(arrays, examples), f"its {name} is far larger than the other farms'")
-        if name in NEVER_NEGATIVE:
-            found |= {farm: f"its {name} are negative" for farm, values in arrays.items() if values.min() < -1e-6}
-        is_product = isinstance(ask, Product) and not ask.gradient
-        if is_product:
-            # vᵀ Zᵀ Z v is a sum of squares.
-            curvatures = {farm: np.vdot(values, attached["directions"]) for farm, values in arrays.items()}
-            negative = [
-                farm for farm, curvature in curvatures.items() if curvature < -1e-4 * np.linalg.norm(arrays[farm])
-            ]
-            found |= dict.fromkeys(negative, "its solver step has a sign that no photos can give")
-        elif name in ALIKE_ON_EVERY_FARM or (name == "product" and not attached["directions"].any()):
-            found |= dict.fromkeys(_contrary(arrays), f"its {name} points against the other farms'")
+    for name, spec in specs.items():
+        if parts and (spec.honest or spec.positive_along is not None):
+            arrays = {farm: part[name].astype(np.float64) for farm, part in parts.items()}
+            for farms, why in _breaches(name, spec, arrays, examples):
+                found |= dict.fromkeys(farms, why)
     return found
 
 
-def _too_large(arrays: Mapping[str, np.ndarray], examples: Mapping[str, int]) -> list[str]:
+def _breaches(name: str, spec: ArraySpec, arrays: Arrays, examples: Mapping[str, int]) -> Iterator[tuple[list[str], str]]:
+    """Yield, for each thing that `spec` promises of one array, the farms that break it and how."""
+    if Honest.SIMILAR_SIZE in spec.honest:
+        yield _too_large(arrays, examples), f"its {name} is far larger than the other farms'"
+    if Honest.NON_NEGATIVE in spec.honest:
+        yield [farm for farm, values in arrays.items() if values.min() < -1e-6], f"its {name} are negative"
+    if (along := spec.positive_along) is not None:
+        against = [farm for farm, values in arrays.items() if np.vdot(values, along) < -1e-4 * np.linalg.norm(values)]
+        yield against, "its solver step has a sign that no photos can give"
+    if Honest.SIMILAR_DIRECTION in spec.honest:
+        yield _contrary(arrays), f"its {name} points against the other farms'"
+
+
+def _too_large(arrays: Arrays, examples: Mapping[str, int]) -> list[str]:
     typical = np.median(list(examples.values()))
     # A small farm's mean is noisier, by the root of its size.
     sizes = {
@@ -64,7 +65,7 @@ def _too_large(arrays: Mapping[str, np.ndarray], examples: Mapping[str, int]) ->
     return [farm for farm, size in sizes.items() if len(sent) > 2 and size > OUTLANDISH * np.median(sent)]
 
 
-def _contrary(arrays: Mapping[str, np.ndarray]) -> list[str]:
+def _contrary(arrays: Arrays) -> list[str]:
     units = {farm: values / length for farm, values in arrays.items() if (length := np.linalg.norm(values))}
     total = sum(units.values())
     return [

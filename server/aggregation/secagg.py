@@ -1,4 +1,4 @@
-"""The server's half of a masked sum."""
+"""The server's half of secure aggregation."""
 
 import random
 import secrets
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from flwr.common import FitRes
 
 from ...common.errors import BadMessageError
-from ...common.protocol.messages import Keys, Reveal, Share
+from ...common.protocol.requests.secagg import KeysRequest, SharesRequest, UnmaskRequest
 from ...common.secagg.crypto import BOX_BYTES, KEY_BYTES, SEED_BYTES, Cryptography
 from ...common.secagg.neighbourhood import (
     NEIGHBOURS,
@@ -19,86 +19,91 @@ from ...common.secagg.neighbourhood import (
     neighbours_of,
 )
 from ...common.secagg.quantization import QuantizedMessage, Quantizers
-from .dispatch import Attempt, Dispatcher, Request, payload_of
+from .dispatch import Attempt, Dispatcher, Envelope, payload_of
+
+MayOpen = Callable[[list[str]], bool]
+"""Is asked, just before a sum over these farms can become readable, whether it may."""
 
 
 @dataclass
 class _Session:
+    """One set of keys, and the number of sums taken under it."""
+
     neighbourhoods: dict[str, Neighbourhood]
     sums: int = 0
 
     def among(self, farms: Collection[str]) -> dict[str, tuple[int, ...]]:
-        """For every farm, the places of those of `farms` that are in its circle."""
+        """Return, for every farm, the places of those of `farms` that are in its neighbourhood."""
         places = {self.neighbourhoods[farm].me for farm in farms}
-        return {
-            farm: tuple(sorted(places.intersection(neighbourhood.keys)))
-            for farm, neighbourhood in self.neighbourhoods.items()
-        }
+        return {farm: tuple(sorted(places.intersection(near.keys))) for farm, near in self.neighbourhoods.items()}
 
     def enough_for_each(self, farms: Collection[str]) -> bool:
+        """Tell whether each of these farms has its threshold of neighbours among them."""
         among = self.among(farms)
         return all(len(among[farm]) >= (self.neighbourhoods[farm].threshold or 0) for farm in farms)
 
 
 class SecAggServer:
-    """Sessions are never saved, so a server that resumes has every farm make new secrets."""
+    """Adds up masked replies. Sessions are never saved, so a server that resumes has every farm make new secrets."""
 
-    def __init__(self, exchange: Dispatcher, crypto: Cryptography) -> None:
-        self._exchange = exchange
+    def __init__(self, dispatcher: Dispatcher, crypto: Cryptography) -> None:
+        self._dispatcher = dispatcher
         self._crypto = crypto
-        self._solve: _Session | None = None
+        self._lasting: _Session | None = None
 
-    def of_all(
-        self,
-        requests: Mapping[str, Request],
-        quantizers: Quantizers,
-        attempt: Attempt,
-        may_open: Callable[[list[str]], bool],
+    def sum_of_all(
+        self, envelopes: Mapping[str, Envelope], quantizers: Quantizers, attempt: Attempt, may_open: MayOpen
     ) -> QuantizedMessage:
-        """With no shares, so a sum that lacks a farm stays masked for good. Keys last while the farms stay the same."""
-        session, self._solve = self._solve, None
-        if session is None or session.neighbourhoods.keys() != requests.keys():
-            session = self._start(requests, attempt, fewest=None)
+        """Sum over exactly these farms, with pairwise masks alone. The keys last while the farms stay the same.
+
+        No secret is shared, so a sum that lacks a farm stays masked for good.
+        """
+        session = self._lasting
+        self._lasting = None  # A session in which a sum has failed is not used again.
+        if session is None or session.neighbourhoods.keys() != envelopes.keys():
+            session = self._start(envelopes, attempt, min_threshold=None)
         # A late reply would still open the sum, so it counts as open from the moment that it is asked for.
-        attempt.require(may_open(list(requests)))
-        total, farms = self._add_up(session, requests, list(requests), quantizers, attempt)
-        attempt.require(len(farms) == len(requests))
-        self._solve = session
+        attempt.require(may_open(list(envelopes)))
+        total, farms = self._add_up(session, envelopes, list(envelopes), quantizers, attempt)
+        attempt.require(len(farms) == len(envelopes))
+        self._lasting = session
         return total
 
-    def of_survivors(
+    def sum_of_survivors(
         self,
-        requests: Mapping[str, Request],
+        envelopes: Mapping[str, Envelope],
         quantizers: Quantizers,
         attempt: Attempt,
-        fewest: int,
-        may_open: Callable[[list[str]], bool],
+        min_threshold: int,
+        may_open: MayOpen,
     ) -> tuple[QuantizedMessage, list[str]]:
-        """`fewest` is the lowest threshold that the farms accept."""
-        session = self._start(requests, attempt, fewest)
-        shares = {
-            farm: Request(Share(neighbourhood=neighbourhood)) for farm, neighbourhood in session.neighbourhoods.items()
-        }
-        sealed = self._gather(shares, lambda farm: BOX_BYTES * len(session.neighbourhoods[farm].keys), attempt)
-        attempt.require(len(sealed) >= attempt.need and session.enough_for_each(sealed))
-        total, farms = self._add_up(session, requests, list(sealed), quantizers, attempt)
+        """Sum over those of these farms that reply, by the double masks of Bonawitz et al., and return those too.
+
+        `min_threshold` is the fewest shares for recovering a seed that the farms accept.
+        """
+        session = self._start(envelopes, attempt, min_threshold)
+        neighbourhoods = session.neighbourhoods
+        sharing = {farm: Envelope(SharesRequest(neighbourhood=near)) for farm, near in neighbourhoods.items()}
+        boxes = self._gather(sharing, lambda farm: BOX_BYTES * len(neighbourhoods[farm].keys), attempt)
+        attempt.require(len(boxes) >= attempt.need and session.enough_for_each(boxes))
+        total, farms = self._add_up(session, envelopes, list(boxes), quantizers, attempt)
         attempt.require(len(farms) >= attempt.need and session.enough_for_each(farms) and may_open(farms))
 
         in_sum = session.among(farms)
-        for owner, seed in self._seeds(session, sealed, farms, attempt).items():
-            neighbourhood = session.neighbourhoods[owner]
+        for owner, seed in self._recover_seeds(session, boxes, farms, attempt).items():
             if owner in farms:
-                add_own_mask(self._crypto, total, seed, neighbourhood.session, undo=True)
+                add_own_mask(self._crypto, total, seed, neighbourhoods[owner].session, undo=True)
             else:
                 # The masks that the lost farm would have added cancel those that its neighbours did.
                 for neighbour in in_sum[owner]:
-                    add_pair_mask(self._crypto, total, seed, neighbourhood, neighbour, session.sums)
+                    add_pair_mask(self._crypto, total, seed, neighbourhoods[owner], neighbour, session.sums)
         return total, farms
 
-    def _start(self, farms: Collection[str], attempt: Attempt, fewest: int | None) -> _Session:
+    def _start(self, farms: Collection[str], attempt: Attempt, min_threshold: int | None) -> _Session:
+        """Get fresh public keys, and seat the farms on a ring. With no `min_threshold`, no secret will be shared."""
         name = secrets.token_hex(16)
-        ask = Request(Keys(session=name, recoverable=fewest is not None))
-        keys = self._gather(dict.fromkeys(farms, ask), lambda _: 2 * KEY_BYTES, attempt)
+        envelope = Envelope(KeysRequest(session=name, recoverable=min_threshold is not None))
+        keys = self._gather(dict.fromkeys(farms, envelope), lambda _: 2 * KEY_BYTES, attempt)
         attempt.require(len(keys) >= attempt.need)
         seats = list(keys)
         if len(seats) > NEIGHBOURS + 1:
@@ -106,69 +111,67 @@ class SecAggServer:
         neighbourhoods = {}
         for place, farm in enumerate(seats):
             near = {other: keys[seats[other]].hex() for other in neighbours_of(place, len(seats))}
-            threshold = fewest and max(len(near) // 2 + 1, fewest if len(near) <= NEIGHBOURS else 0)
+            threshold = min_threshold and max(len(near) // 2 + 1, min_threshold if len(near) <= NEIGHBOURS else 0)
             neighbourhoods[farm] = Neighbourhood(session=name, me=place, keys=near, threshold=threshold)
         return _Session(neighbourhoods)
 
     def _add_up(
         self,
         session: _Session,
-        requests: Mapping[str, Request],
+        envelopes: Mapping[str, Envelope],
         farms: list[str],
         quantizers: Quantizers,
         attempt: Attempt,
     ) -> tuple[QuantizedMessage, list[str]]:
+        """Ask for the masked replies, and return their total and the farms that gave one."""
         session.sums += 1
-        total, masked, arrived, among = QuantizedMessage(quantizers), {}, [], session.among(farms)
+        among = session.among(farms)
+        masked = {}
         for farm in farms:
-            masking = Masking(
-                neighbourhood=session.neighbourhoods[farm],
-                among=among[farm],
-                number=session.sums,
-                quantizers=dict(quantizers),
-            )
-            masked[farm] = requests[farm]._replace(masking=masking)
-        for farm, message in self._exchange.replies(masked, _sized(lambda _: total.size), attempt, total.size):
+            near = session.neighbourhoods[farm]
+            masking = Masking(neighbourhood=near, among=among[farm], number=session.sums, quantizers=dict(quantizers))
+            masked[farm] = envelopes[farm]._replace(masking=masking)
+        total = QuantizedMessage(quantizers)
+        arrived = []
+        for farm, message in self._dispatcher.replies(masked, _sized(lambda _: total.size), attempt, total.size):
             total.add(message)
             arrived.append(farm)
         return total, arrived
 
-    def _seeds(
-        self, session: _Session, sealed: dict[str, bytes], farms: list[str], attempt: Attempt
+    def _recover_seeds(
+        self, session: _Session, boxes: dict[str, bytes], farms: list[str], attempt: Attempt
     ) -> dict[str, bytes]:
-        """Of the own mask for each farm in the sum, and of the key for each that shared and then was lost."""
-        neighbourhoods, named = (
-            session.neighbourhoods,
-            {neighbourhood.me: farm for farm, neighbourhood in session.neighbourhoods.items()},
-        )
-        senders, in_sum = session.among(sealed), session.among(farms)
+        """Recover the own mask's seed for each farm in the sum, and the key's for each that shared and dropped out."""
+        neighbourhoods = session.neighbourhoods
+        farm_at = {near.me: farm for farm, near in neighbourhoods.items()}
+        senders = session.among(boxes)
+        in_sum = session.among(farms)
 
         def rank(holder: str, owner: int) -> int:
-            return sorted(neighbourhoods[named[owner]].keys).index(neighbourhoods[holder].me)
+            """Return the place of a holder's share among those that the owner made."""
+            return sorted(neighbourhoods[farm_at[owner]].keys).index(neighbourhoods[holder].me)
 
-        requests = {}
+        envelopes = {}
         for farm in farms:
-            boxes = b"".join(_piece(sealed[named[owner]], rank(farm, owner), BOX_BYTES) for owner in senders[farm])
-            ask = Reveal(
+            held = b"".join(_piece(boxes[farm_at[owner]], rank(farm, owner), BOX_BYTES) for owner in senders[farm])
+            request = UnmaskRequest(
                 neighbourhood=neighbourhoods[farm], senders=senders[farm], in_sum=in_sum[farm], farms_in_sum=len(farms)
             )
-            requests[farm] = Request(ask, boxes)
-        shares: dict[str, dict[int, bytes]] = {owner: {} for owner in sealed}
-        for farm, revealed in self._gather(requests, lambda farm: SEED_BYTES * len(senders[farm]), attempt).items():
+            envelopes[farm] = Envelope(request, held)
+        shares: dict[str, dict[int, bytes]] = {owner: {} for owner in boxes}
+        for farm, revealed in self._gather(envelopes, lambda farm: SEED_BYTES * len(senders[farm]), attempt).items():
             for place, owner in enumerate(senders[farm]):
-                if len(shares[named[owner]]) < (neighbourhoods[named[owner]].threshold or 0):
-                    shares[named[owner]][rank(farm, owner)] = _piece(revealed, place, SEED_BYTES)
-        attempt.require(all(len(found) == neighbourhoods[owner].threshold for owner, found in shares.items()))
-        return {owner: self._crypto.combine(found) for owner, found in shares.items()}
+                if len(shares[farm_at[owner]]) < (neighbourhoods[farm_at[owner]].threshold or 0):
+                    shares[farm_at[owner]][rank(farm, owner)] = _piece(revealed, place, SEED_BYTES)
+        attempt.require(all(len(held) == neighbourhoods[owner].threshold for owner, held in shares.items()))
+        return {owner: self._crypto.combine(held) for owner, held in shares.items()}
 
-    def _gather(
-        self, requests: Mapping[str, Request], size: Callable[[str], int], attempt: Attempt
-    ) -> dict[str, bytes]:
-        return dict(self._exchange.replies(requests, _sized(size), attempt))
+    def _gather(self, envelopes: Mapping[str, Envelope], size: Callable[[str], int], attempt: Attempt) -> dict[str, bytes]:
+        return dict(self._dispatcher.replies(envelopes, _sized(size), attempt))
 
 
 def _sized(size: Callable[[str], int]) -> Callable[[str, FitRes], bytes]:
-    """Its size is all that can be checked of a masked reply."""
+    """Make a reader that checks each farm's payload for its size, which is all that can be checked under a mask."""
 
     def read(farm: str, reply: FitRes) -> bytes:
         if len(payload := payload_of(reply)) != size(farm):

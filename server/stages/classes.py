@@ -1,39 +1,89 @@
-"""How many examples of each class the farms have between them."""
+"""Agreeing on a run's classes, from how many examples of each the farms have between them."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from ...common.class_names import class_numbers, unaliased
-from ...common.config.plan import Plan
-from ...common.limits import MIN_GROUP_SIZE
-from ...common.protocol.messages import Count
-from ...common.secagg.quantization import ArraySpec
+from ...common.class_names import MAX_CLASSES, class_numbers, distinct_classes, unaliased
+from ...common.errors import UserError
+from ...common.io.console import say
+from ...common.protocol.requests.classes import ClassCountsRequest
+from ...common.typos import typo_notices
 from ..run import RunContext
 
 
-def fewest_examples(plan: Plan) -> int:
-    return MIN_GROUP_SIZE if plan.is_masked else 1
+def agree_on_classes(run: RunContext, advice: str, known: Sequence[str] = ()) -> dict[str, int]:
+    """Set the run's classes, and return the examples of each class that was considered.
 
+    Args:
+        run: The run's context.
+        advice: What the operator should check if there are too few or too many classes.
+        known: Last season's classes, which keep their spelling and stay however rare they are.
+    """
+    plan = run.plan
 
-def class_counts(run: RunContext, farms: Sequence[str], classes: Sequence[str]) -> np.ndarray:
-    """This also tells each farm of the classes that it alone holds."""
-    plan, places = run.plan, {}
-    for farm in farms:
-        names = unaliased(run.state.members[farm].holdings.classes, plan.aliases)
-        places[farm] = {name: at for name, at in zip(names, class_numbers(names, classes), strict=True) if at >= 0}
-    holders = Counter(place for own in places.values() for place in set(own.values()))
-    asks = {}
-    for farm, own in places.items():
-        alone_in = tuple(name for name, place in own.items() if holders[place] == 1 and plan.is_masked)
-        asks[farm] = Count(plan=plan, places=own, classes=len(classes), alone_in=alone_in)
-    terms = {"counts": ArraySpec.of_counts((len(classes),), run.examples(farms))}
-    return run.federation.sum(asks, terms).value["counts"].astype(int)
+    def count(farms: list[str]) -> dict[str, int]:
+        named = [name for farm in farms for name in run.state.members[farm].dataset.classes]
+        wanted = unaliased(plan.classes or [*known, *named], plan.aliases)
+        classes = distinct_classes(unaliased(wanted, {name: name for name in known}))
+        if len(classes) > MAX_CLASSES:
+            _require_usable(len(classes), advice)
+        say(*typo_notices(classes))
+        return dict(zip(classes, _class_counts(run, farms, classes).tolist(), strict=True))
+
+    if run.privacy.allows(ClassCountsRequest):
+        counts = run.membership.retry_on_dropout(count)
+        run.state.classes = _learnable(run, counts, known)
+    else:
+        counts = {}
+        run.state.classes = distinct_classes(unaliased(plan.classes, plan.aliases))
+    _require_usable(len(run.state.classes), advice)
+    return counts
 
 
 def too_rare(run: RunContext, farms: Sequence[str]) -> tuple[int, ...]:
-    """The model's classes that these farms have too few of, now that others have gone."""
-    if not run.plan.is_masked:
+    """Return the numbers of the model's classes that these farms have too few examples of to be summed."""
+    fewest = run.privacy.min_class_examples
+    if fewest == 1:
         return ()
-    return tuple(np.flatnonzero(class_counts(run, farms, run.state.classes) < MIN_GROUP_SIZE).tolist())
+    counts = _class_counts(run, farms, run.state.classes, run.model().features_key)
+    return tuple(np.flatnonzero(counts < fewest).tolist())
+
+
+def _class_counts(run: RunContext, farms: Sequence[str], classes: Sequence[str], features_key: str = "") -> np.ndarray:
+    """Count the examples of each class. Under masks, this also tells each farm of the classes that it alone holds."""
+    places = {}
+    for farm in farms:
+        names = unaliased(run.state.members[farm].dataset.classes, run.plan.aliases)
+        numbered = zip(names, class_numbers(names, classes), strict=True)
+        places[farm] = {name: place for name, place in numbered if place >= 0}
+    holders = Counter(place for held in places.values() for place in set(held.values()))
+    requests = {
+        farm: ClassCountsRequest(
+            plan=run.plan,
+            places=held,
+            classes=len(classes),
+            alone_in=tuple(name for name, place in held.items() if holders[place] == 1 and run.privacy.is_masked),
+            features_key=features_key,
+        )
+        for farm, held in places.items()
+    }
+    return run.federation.sum(requests).value["counts"].astype(int)
+
+
+def _learnable(run: RunContext, counts: dict[str, int], known: Sequence[str]) -> tuple[str, ...]:
+    """Drop the new classes that are too rare. One of the plan's that no farm has stays, for a farm that joins late."""
+    fewest = run.privacy.min_class_examples
+    noun = run.plan.noun
+    new = {name: count for name, count in counts.items() if name not in known}
+    if rare := [name for name, count in new.items() if 0 < count < fewest]:
+        say(f"Leaving out {', '.join(rare)}: a masked run needs {fewest} {noun}s of a class, among all farms.")
+    if unheld := [name for name, count in new.items() if not count]:
+        say(f"No farm has {noun}s of {', '.join(unheld)} yet. Check the spelling in the plan's classes.")
+    return tuple(name for name in counts if name not in rare)
+
+
+def _require_usable(classes: int, advice: str) -> None:
+    if not 2 <= classes <= MAX_CLASSES:
+        raise UserError(f"A model needs 2 to {MAX_CLASSES} classes, and the farms have {classes:,}. {advice}.")

@@ -4,34 +4,40 @@ import time
 
 from ...common.io.console import duration, say
 from ...common.metrics.scores import Scores
-from ...common.protocol.messages import Finish
+from ...common.protocol.requests.control import FinishRequest
 from ..membership import SECONDS_BETWEEN_LOOKS
 from ..run import RunContext
+from .rounds.state import RoundsState
+
+
+def caveats(run: RunContext) -> list[str]:
+    """Return what the stages want said beside the finished model's score."""
+    return [caveat for stage in run.task.stages for caveat in stage.caveats(run.state)]
 
 
 def deliver(run: RunContext) -> None:
-    """Ends when every farm that took part has the model, or the grace period is over."""
-    state, announced = run.state, False
-    verdict = " ".join(
-        [
-            f"on the farms' held-out {run.plan.noun}s, {(state.scores or Scores()).describe(run.plan.noun)}.",
-            *state.caveats(),
-        ]
-    )
-
-    def finish(farm: str) -> Finish:
-        return Finish(plan=run.plan, model=state.model, verdict=verdict, last_kept=state.members[farm].last_kept)
-
-    deadline, patience = time.monotonic() + run.plan.grace, min(run.plan.patience, max(run.plan.grace, 10))
+    """Offer the model until every farm that took part has it, or the plan's `grace` is over."""
+    state = run.state
+    plan = run.plan
+    score = f"on the farms' held-out {plan.noun}s, {(state.scores or Scores()).describe(plan.noun)}."
+    verdict = " ".join([score, *caveats(run)])
+    last_kept = state.of(RoundsState).last_kept
+    deadline = time.monotonic() + plan.grace
+    patience = min(plan.patience, max(plan.grace, 10))
+    announced = False
     while True:
         run.membership.admit_arrivals()
-        here = [farm for farm in run.clients.present() if farm in state.members and not state.members[farm].away]
-        if served := run.federation.collect(finish, here, lambda *_: None, need=0, patience=patience).farms:
+        requests = {
+            farm: FinishRequest(plan=plan, model=state.model, verdict=verdict, last_kept=last_kept.get(farm, 0))
+            for farm in run.clients.present()
+            if farm in state.members and not state.members[farm].away
+        }
+        if served := run.federation.collect(requests, need=0, patience=patience).farms:
             for farm in served:
                 state.members[farm].has_model = True
             run.save()
             for farm in served:
-                run.federation.exchange.say_goodbye(farm)
+                run.federation.dispatcher.say_goodbye(farm)
         if not state.awaiting_model():
             run.folder.drop_patches()
         if not (absent := ", ".join(farm for farm in state.awaiting_model() if farm not in run.clients.barred)):
@@ -41,5 +47,5 @@ def deliver(run: RunContext) -> None:
             return
         if not announced:
             announced = True
-            say(f"Waiting up to {duration(run.plan.grace)} to hand the model to: {absent}.")
+            say(f"Waiting up to {duration(plan.grace)} to hand the model to: {absent}.")
         time.sleep(SECONDS_BETWEEN_LOOKS)

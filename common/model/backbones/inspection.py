@@ -1,4 +1,4 @@
-"""Finding where any of timm's backbones can be cut and read, by watching one photo pass through it."""
+"""Finding where any of timm's convolutional networks can be cut and read, by watching one photo pass through it."""
 
 import difflib
 from collections.abc import Iterator
@@ -14,11 +14,15 @@ from ...errors import UserError
 from ..card import Architecture
 
 SIDE = 256
-TRUNK_STRIDE, FIRST_TAP_STRIDE, LAST_TEXTURE_STRIDE = 8, 4, 16
+TRUNK_STRIDE = 8
+FIRST_TAP_STRIDE = 4
+LAST_TEXTURE_STRIDE = 16
 MOST_TEXTURES = 3
 
 
 class _Call(NamedTuple):
+    """One module's part in the pass."""
+
     name: str
     module: nn.Module
     arguments: tuple[Any, ...]
@@ -27,13 +31,15 @@ class _Call(NamedTuple):
 
 @cache
 def inspect_backbone(backbone: str) -> Architecture:
+    """Find the stages, taps and textures of timm's network of this name. Raises `UserError` if it cannot serve."""
     if not timm.is_model(backbone):
         alike = difflib.get_close_matches(backbone, timm.list_models(), n=1)
         raise UserError(f"timm has no network named {backbone}" + (f"; did you mean {alike[0]}?" if alike else "."))
     try:
         with torch.device("meta"):
             network: Any = timm.create_model(backbone, num_classes=0).eval()
-            calls, pixels = _watched(network), torch.zeros(1, 3, SIDE, SIDE)
+            calls = _watched(network)
+            pixels = torch.zeros(1, 3, SIDE, SIDE)
             last_map = network.forward_features(pixels)
         if last_map.ndim != 4 or last_map.shape[1] != network.num_features:
             raise ValueError("it does not end in a map of features")
@@ -58,7 +64,7 @@ def inspect_backbone(backbone: str) -> Architecture:
 
 
 def _watched(network: nn.Module) -> list[_Call]:
-    """Fills as modules return."""
+    """Return a list that gains a call each time that one of the network's modules returns."""
     calls: list[_Call] = []
     for name, module in network.named_modules():
         module.register_forward_hook(lambda *call, name=name: calls.append(_Call(name, *call)))
@@ -72,7 +78,7 @@ def _stage_names(network: nn.Module) -> Iterator[str]:
 
 
 def _is_chain(pixels: Tensor, stages: list[_Call], last_map: Tensor) -> bool:
-    """Whether the stages, one after the other, are all that the network does."""
+    """Tell whether the stages, one after the other, are all that the network does."""
     outputs = [pixels, *(stage.output for stage in stages)]
     return outputs[-1] is last_map and all(
         len(stage.arguments) == 1 and stage.arguments[0] is before and getattr(stage.output, "ndim", 0) == 4
@@ -81,7 +87,7 @@ def _is_chain(pixels: Tensor, stages: list[_Call], last_map: Tensor) -> bool:
 
 
 def _taps(calls: list[_Call]) -> Iterator[str]:
-    """For each convolution that looks around, the activation that follows it, or else itself."""
+    """Name the activation after each spatial convolution, or the convolution itself where it has none."""
     starts = [at for at, call in enumerate(calls) if isinstance(call.module, nn.Conv2d)]
     for start, end in pairwise([*starts, len(calls)]):
         convolution = calls[start]

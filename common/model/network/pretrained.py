@@ -1,4 +1,4 @@
-"""The model that a run starts from."""
+"""The model that a run starts from: its card, its pretrained backbone, and fresh layers above that."""
 
 from pathlib import Path
 
@@ -9,19 +9,22 @@ import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError
 
-from ...arrays import Arrays, require_shapes
+from ...arrays import Arrays, add_prefix, require_shapes, select_prefix
 from ...config.plan import Plan
 from ...errors import BadMessageError, UserError
-from ..backbones.inspection import inspect_backbone
+from ..backbones import describe_backbone
+from ..backbones.backbone import BACKBONE
 from ..card import ModelCard, Preprocessing
 from ..patches import MAX_MODEL_BYTES
+from ..readout import ReadOut
 from .hybrid import Hybrid
 
 HUB_FILE = "model.safetensors"
 
 
 def card_for(plan: Plan, classes: tuple[str, ...]) -> ModelCard:
-    architecture = inspect_backbone(plan.backbone).model_copy(update={"blocks": plan.blocks})
+    """Make the card of the plan's model for these classes."""
+    architecture = describe_backbone(plan.backbone).model_copy(update={"blocks": plan.blocks})
     published = timm.models.get_pretrained_cfg(plan.backbone) or timm.models.PretrainedCfg()
     chosen = plan.model_dump(include={"image_size", "enhance", "views"})
     preprocessing = Preprocessing.model_validate(chosen | {"mean": published.mean, "std": published.std})
@@ -29,40 +32,43 @@ def card_for(plan: Plan, classes: tuple[str, ...]) -> ModelCard:
 
 
 def pretrained_backbone(plan: Plan) -> Arrays:
+    """Return the arrays of the plan's backbone: from its `weights`, from the model hub, or drawn at random."""
     card = card_for(plan, ("any", "classes"))
     with torch.device("meta"):
         blank = Hybrid(card).backbone.state_dict()
-    shapes = {key: tuple(t.shape) for key, t in blank.items() if t.is_floating_point()}
-    if (size := sum(4 * blank[key].numel() for key in shapes)) > 0.9 * MAX_MODEL_BYTES:
+    shapes = {name: tuple(tensor.shape) for name, tensor in blank.items() if tensor.is_floating_point()}
+    if (size := sum(4 * blank[name].numel() for name in shapes)) > 0.9 * MAX_MODEL_BYTES:
         raise UserError(f"{plan.backbone} takes {size / 1e6:.0f} MB, which is too much for a farm's link.")
     if not plan.pretrained:
-        return {name: array for name, array in _drawn(card).arrays().items() if name.startswith("backbone.")}
+        return add_prefix(BACKBONE, select_prefix(BACKBONE, _initialised(card).arrays()))
     file = plan.weights or hub_file(plan.backbone)
     try:
-        found = {key: t.float().numpy() for key, t in safetensors.torch.load_file(file).items() if key in shapes}
-        require_shapes(found, shapes)
+        tensors = safetensors.torch.load_file(file)
+        arrays = {name: tensor.float().numpy() for name, tensor in tensors.items() if name in shapes}
+        require_shapes(arrays, shapes)
     except (OSError, SafetensorError, BadMessageError) as error:
         raise UserError(
             f"{file} does not hold {plan.backbone}'s weights: {error}. Use {_link(plan.backbone)}"
         ) from None
-    return {f"backbone.{key}": array for key, array in found.items()}
+    return add_prefix(BACKBONE, arrays)
 
 
 def fresh_layers(card: ModelCard) -> Arrays:
-    """All that follows the backbone."""
-    network, side = _drawn(card), card.preprocessing.image_size
+    """Return the starting values of all that follows the backbone."""
+    network = _initialised(card)
+    side = card.preprocessing.image_size
     try:
         with torch.no_grad():
-            trunk_map, lower = network.tapped(network.trunk, torch.zeros(1, side, side, 3))
-            features = torch.cat([lower, *network.tapped(network.upper, trunk_map)], 1).shape[1]
+            trunk_map, trunk_features = network.trunk(torch.zeros(1, side, side, 3))
+            width = trunk_features.shape[1] + network.upper_features(trunk_map).shape[1]
     except (RuntimeError, AssertionError) as error:
         raise UserError(f"{card.architecture.backbone} cannot take an image_size of {side}: {error}") from None
-    layers = {name: array for name, array in network.arrays().items() if not name.startswith("backbone.")}
-    return layers | {"readout.mean": np.zeros(features, np.float32), "readout.scale": np.ones(features, np.float32)}
+    layers = {name: array for name, array in network.arrays().items() if not name.startswith(BACKBONE)}
+    return layers | ReadOut(np.zeros(width, np.float32), np.ones(width, np.float32)).named()
 
 
 def hub_file(backbone: str) -> Path:
-    """The hub is contacted only the first time."""
+    """Return the file of a backbone's published weights. The model hub is contacted only the first time."""
     cached = try_to_load_from_cache(_hub_name(backbone), HUB_FILE)
     if isinstance(cached, str):
         return Path(cached)
@@ -75,8 +81,8 @@ def hub_file(backbone: str) -> Path:
         ) from None
 
 
-def _drawn(card: ModelCard) -> Hybrid:
-    """Every run starts from the same values, so runs can share cached features."""
+def _initialised(card: ModelCard) -> Hybrid:
+    """Build a network with the same random values in every run, so that runs can share cached features."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         return Hybrid(card).eval()

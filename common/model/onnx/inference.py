@@ -1,58 +1,39 @@
-"""Running a model's fast form, which needs no PyTorch."""
+"""Diagnosing photos with a model's ONNX graph, which needs no PyTorch."""
 
 import json
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-import onnxruntime
 
 from ...errors import UserError, reason
 from ...io.files import cache_home, write_atomically
 from ...io.hashing import full_hash
 from ...parallel import WORKERS
-from ..card import ModelCard, card_from
+from ..card import ModelCard
 from ..file import load_photo_model, model_file
-
-
-class Outputs(NamedTuple):
-    """For one photo."""
-
-    probabilities: np.ndarray
-    sure: np.bool_
-    novelty: np.float32
-    heat: np.ndarray
-
-
-OUTPUTS = Outputs._fields
-
-
-def input_name(card: ModelCard) -> str:
-    """The graph cannot enhance a photo, and a program that forgets to must fail rather than be wrong."""
-    return "enhanced_pixels" if card.preprocessing.enhance else "pixels"
-
-
-def session_of(graph: bytes, cores: int = 1) -> onnxruntime.InferenceSession:
-    """For many photos, one on each core is faster than all cores on each."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = cores
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+from .session import Outputs, input_name, session_of
 
 
 class OnnxModel:
-    """May be called from many threads."""
+    """An exported model. It may be called from many threads.
+
+    Args:
+        graph: The content of the ONNX file.
+        name: What errors call that file.
+        cores: How many cores work on each photo.
+    """
 
     def __init__(self, graph: bytes, name: object, cores: int = 1) -> None:
-        self._graph, self._name = graph, name
+        self._graph = graph
+        self._name = name
         try:
             self._session = session_of(graph, cores)
-            about = dict(self._session.get_modelmeta().custom_metadata_map)
-            self.source = json.loads(about.pop("source", "null"))
-            self.card = card_from(about, name)
+            metadata = dict(self._session.get_modelmeta().custom_metadata_map)
+            self.source = json.loads(metadata.pop("source", "null"))
+            """The hash of the model file that the graph was exported from."""
+            self.card = ModelCard.from_metadata(metadata, name)
         except UserError:
             raise
         except Exception as error:  # ONNX Runtime's errors share no base class.
@@ -64,25 +45,26 @@ class OnnxModel:
         return OnnxModel(self._graph, self._name, WORKERS)
 
     def __call__(self, pixels: np.ndarray) -> Outputs:
+        """Diagnose one photo, given as rows x columns x RGB bytes."""
         if self.card.preprocessing.enhance:
             from ...data.images.enhancement import enhanced  # OpenCV is slow to import.
 
             pixels = enhanced(pixels)
-        outputs = self._session.run(OUTPUTS, {input_name(self.card): pixels[None]})
+        outputs = self._session.run(Outputs._fields, {input_name(self.card): pixels[None]})
         return Outputs(*(np.asarray(output)[0] for output in outputs))
 
 
 def load_onnx_model(path: Path) -> OnnxModel:
-    """From an ONNX file, a model file or its folder. A model that came without its fast form gets one, once."""
+    """Open an ONNX file, a model file or its folder. A model that came without its ONNX file is exported, once."""
     if path.suffix.lower() == ".onnx":
         return OnnxModel(path.read_bytes(), path)
     file = model_file(path)
     digest = full_hash(file.read_bytes())
-    cached = cache_home() / "fast" / f"{digest}.onnx"
+    cached = cache_home() / "onnx" / f"{digest}.onnx"
     for candidate in (file.with_suffix(".onnx"), cached):
         with suppress(OSError, UserError):
-            if (fast := OnnxModel(candidate.read_bytes(), candidate)).source == digest:
-                return fast
+            if (exported := OnnxModel(candidate.read_bytes(), candidate)).source == digest:
+                return exported
     model = load_photo_model(file)
     from .export import export_onnx  # Importing PyTorch takes seconds.
 

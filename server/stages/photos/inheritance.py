@@ -10,11 +10,12 @@ from ....common.model.model import Model
 
 
 def last_season(plan: Plan) -> Model | None:
+    """Load the model in the plan's `start_from`, if it names one."""
     return load_photo_model(plan.start_from) if plan.start_from else None
 
 
-def inheriting(plan: Plan) -> tuple[Plan, str]:
-    """The plan with what last season's model settles, and a key that tells that model from others."""
+def inherited_plan(plan: Plan) -> tuple[Plan, str]:
+    """Return the plan with what last season's model settles, and a hash that tells that model from others."""
     if not (last := last_season(plan)):
         return plan, ""
     built = last.card.architecture

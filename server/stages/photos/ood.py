@@ -1,34 +1,44 @@
-"""Learning where the federation's photos lie, so that the model can tell when a photo is not one of their kind."""
+"""The stage that fits the out-of-distribution detector, so that the model can tell an unfamiliar photo."""
+
+from dataclasses import replace
+from functools import partial
 
 from ....common.io.console import say
-from ....common.model import ood
-from ....common.model.readout import SKETCH
+from ....common.model.ood import SKETCH_WIDTH, OodDetector, fit_limits
 from ....common.protocol.compression import quantize_rows
-from ....common.protocol.messages import Distances, Spread
-from ....common.secagg.quantization import ArraySpec
-from ...run import RunContext
+from ....common.protocol.requests.readout import DistancesRequest, SketchMomentsRequest
+from ...run import RunContext, Stage
 from ..classes import too_rare
-from .season import last_homes
+from .season import last_detector
+from .solve import CoverageState
 
 
-def find_home(run: RunContext) -> None:
-    def find(farms: list[str]) -> str:
-        plan, version, examples, without = run.plan, run.state.model, run.examples(farms), too_rare(run, farms)
-        asks = dict.fromkeys(farms, Spread(plan=plan, model=version, without=without))
-        shape = ood.shape_of_home(run.federation.sum(asks, ood.spread_terms(examples)).value)
-        shaped = run.patched(
-            version, shape | quantize_rows("readout.home_directions", shape["readout.home_directions"])
-        )
-        asks = dict.fromkeys(farms, Distances(plan=plan, model=shaped, without=without))
-        term = ArraySpec.of_counts((len(run.state.classes), len(ood.DISTANCES)), examples)
-        counts = run.federation.sum(asks, {"distances": term}).value
-        found = run.patched(shaped, ood.limit_of_home(counts["distances"]))
-        if not run.state.carried:
-            return found
-        # No photo of a carried class has been seen this season, and they must not all become strange.
-        return run.patched(found, ood.joined_homes(run.model(found).weights, last_homes(run)))
+class OodFit(Stage):
+    """Finds the region of the farms' training photos, and then its limits from their held-out ones."""
 
-    if len(run.model().weights["readout.mean"]) < SKETCH:
-        say(f"{run.plan.backbone} has too few features to tell unfamiliar photos, so its answers are never sure.")
-    else:
-        run.state.model = run.membership.retry_on_dropout(find)
+    name = "novelty"
+
+    def is_wanted(self, run: RunContext) -> bool:
+        return run.privacy.allows(SketchMomentsRequest)
+
+    def run(self, run: RunContext) -> None:
+        if run.model().readout.width < SKETCH_WIDTH:
+            say(f"{run.plan.backbone} has too few features to tell unfamiliar photos, so its answers are never sure.")
+        else:
+            run.state.model = run.membership.retry_on_dropout(partial(_with_detector, run))
+
+
+def _with_detector(run: RunContext, farms: list[str]) -> str:
+    without = too_rare(run, farms)
+    moments = SketchMomentsRequest(plan=run.plan, model=run.state.model, without=without)
+    region = OodDetector.from_moments(run.federation.sum(dict.fromkeys(farms, moments)).value)
+    [directions] = region.named("directions").items()
+    version = run.patched(run.state.model, region.named("centre") | quantize_rows(*directions))
+
+    distances = DistancesRequest(plan=run.plan, model=version, without=without)
+    limit = fit_limits(run.federation.sum(dict.fromkeys(farms, distances)).value["distances"])
+    version = run.patched(version, replace(region, limit=limit).named("limit"))
+    if not run.state.of(CoverageState).carried:
+        return version
+    # No photo of a carried class has been seen this season, and they must not all become unfamiliar.
+    return run.patched(version, OodDetector.union(run.model(version).classifier.detector, last_detector(run)).named())

@@ -1,147 +1,152 @@
-"""The solve: ridge regression on standardised features, from sums over a fixed set of farms."""
+"""The ridge fit of the read-out, from sums over a fixed set of farms."""
 
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Self
 
 import numpy as np
 
 from ....common.arrays import Arrays
 from ....common.errors import UserError
 from ....common.io.console import OnProgress, progress, say
-from ....common.model.model import Model
-from ....common.model.readout import scale_of
-from ....common.protocol.messages import Moments, Product, Rows
-from ....common.secagg.quantization import ArraySpec
+from ....common.model.readout import ReadOut
+from ....common.protocol.requests.readout import MomentsRequest, ProductRequest, Subset
 from ...aggregation.dispatch import TooFewFarmsError
 from ...run import RunContext
 from ...transport.client_manager import FarmLostError
 from ..classes import too_rare
 from .conjugate_gradients import Solution, from_scratch, ridge_steps
-from .season import by_new_class
 
 # Bounds on a solve's relative error. They are loose by some six times, and each step costs every farm a message.
-FAIR, EXACT = 0.5, 0.02
+FAIR = 0.5
+EXACT = 0.02
 ROUNDING_SHARE = 0.1
-"""Of a solve's tolerance, what the rounding of one product may add to its error."""
+"""The share of a solve's tolerance that the quantization of one product may add to its error."""
 HEADROOM = 2
 CAUTION = 8
-# For each example, and well above what photos give. A sum that exceeds its bound is taken again.
-FEATURE_BOUND, GRADIENT_BOUND, PRODUCT_BOUND = 1000, 8, 256
+"""The first solve's penalty is this many times the plan's."""
 
 
 @dataclass(frozen=True)
-class Problem:
-    """One set of rows, whose mean, scale and class shares are in the model `version`."""
+class RidgeProblem:
+    """The read-out's fit to one set of photos, whose mean, scale and class shares are in the model `version`."""
 
     run: RunContext
     farms: list[str]
-    rows: Rows
+    subset: Subset
     without: tuple[int, ...]
+    """The classes that are too rare among these farms."""
     version: str
     anchor: np.ndarray | None = None
     """The weights that the penalty pulls towards, in place of zero."""
 
+    @classmethod
+    def standardised(cls, run: RunContext, version: str, farms: list[str], subset: Subset) -> Self:
+        """Measure the mean and scale of a model's features over these farms' photos, and pose the fit to them.
+
+        The first call after the network has changed is the slow one, since every photo passes through the network.
+        """
+        without = too_rare(run, farms)
+        request = MomentsRequest(plan=run.plan, model=version, subset=subset, without=without)
+        with progress("Passing photos through the model") as on_progress:
+            total = run.federation.sum(dict.fromkeys(farms, request), on_progress=on_progress).value
+        if not (count := total["counts"].sum()):
+            raise UserError("The farms have too few photos to train on. Add some, and run the same command again.")
+        mean = total["sum"] / count
+        readout = ReadOut.from_moments(mean, total["squares"] / count - mean**2, bias=total["counts"] / count)
+        return cls(run, farms, subset, without, run.patched(version, _float32(readout.named())))
+
+    def anchored(self, last: ReadOut) -> Self:
+        """Pose the fit that changes the `last` read-out least, so that what the photos say nothing about is kept."""
+        version = self.run.patched(self.version, last.named("mean", "scale", "bias"))
+        return replace(self, version=version, anchor=last.weight)
+
     def solve(self, tolerance: float, start: Solution | None = None, *, for_rounds: bool = False) -> Solution:
-        """The rounds do best from a cautious fit, which has no magnitudes and has not yet learnt any wrong labels."""
+        """Find the weights, to a relative error within `tolerance`.
+
+        Args:
+            tolerance: `FAIR` or `EXACT`.
+            start: The solution of a similar problem, which saves steps.
+            for_rounds: Make a cautious fit, with no magnitudes and a higher penalty. The rounds do best from one that
+                has not yet learnt any wrong labels.
+        """
         model = self.run.model(self.version)
-        terms = len(model.weights["readout.mean"]) * (1 if for_rounds else 2)
-        start = start or from_scratch(len(model.card.classes), terms)
-        examples, products = self.run.examples(self.farms), deque[np.ndarray](maxlen=2)
+        start = start or from_scratch(len(model.card.classes), model.readout.width * (1 if for_rounds else 2))
+        recent = deque[np.ndarray](maxlen=2)
 
         def gram_times(directions: np.ndarray, error: float) -> np.ndarray:
-            term = _fine(directions.shape, PRODUCT_BOUND * examples)
-            if products:
-                term = _like(products, term, ROUNDING_SHARE * tolerance / error, len(self.farms))
-            products.append(self._product(directions, term, gradient=False))
-            return products[-1]
+            bound, step = _quantization_like(recent, ROUNDING_SHARE * tolerance / error, len(self.farms))
+            recent.append(self._product(directions, gradient=False, bound=bound, step=step))
+            return recent[-1]
 
         with progress("Solving") as on_progress:
             steps = ridge_steps(
                 gram_times,
-                lambda weights: self._product(weights, _fine(weights.shape, GRADIENT_BOUND * examples), gradient=True),
+                lambda weights: self._product(weights, gradient=True),
                 start if self.anchor is None else replace(start, weights=self.anchor),
                 self.run.plan.penalty * (CAUTION if for_rounds else 1),
                 anchored=self.anchor is not None,
             )
-            return _followed(steps, tolerance, on_progress)
+            return _converged(steps, tolerance, on_progress)
 
     def unheld(self) -> tuple[str, ...]:
+        """Return the model's classes that none of these photos has."""
         model = self.run.model(self.version)
-        return tuple(compress(model.card.classes, model.weights["readout.bias"] == 0))
+        return tuple(compress(model.card.classes, model.readout.bias == 0))
 
     def fitted(self, solution: Solution) -> str:
-        """The version of the model that has this read-out."""
-        return self.run.patched(self.version, _float32({"readout.weight": solution.weights}))
+        """Return the version of the model that has the solution's weights."""
+        readout = replace(self.run.model(self.version).readout, weight=solution.weights)
+        return self.run.patched(self.version, _float32(readout.named("weight")))
 
-    def _product(self, directions: np.ndarray, term: ArraySpec, *, gradient: bool) -> np.ndarray:
-        ask = Product(plan=self.run.plan, model=self.version, rows=self.rows, without=self.without, gradient=gradient)
-        total = self.run.federation.sum(dict.fromkeys(self.farms, ask), {"product": term}, {"directions": directions})
-        return total.value["product"]
+    def _product(self, directions: np.ndarray, *, gradient: bool, bound: float = 0, step: float = 0) -> np.ndarray:
+        request = ProductRequest(
+            plan=self.run.plan,
+            model=self.version,
+            subset=self.subset,
+            without=self.without,
+            gradient=gradient,
+            bound=bound,
+            step=step,
+        )
+        return self.run.federation.sum(dict.fromkeys(self.farms, request), {"directions": directions}).value["product"]
 
 
-def _fine(shape: tuple[int, ...], bound: float) -> ArraySpec:
-    return ArraySpec(shape, bound, bound / 2**30)
+def is_dropout(error: TooFewFarmsError) -> bool:
+    """Tell whether farms were simply lost, and neither need a new start nor cast doubt on their earlier replies."""
+    return all(type(cause) is FarmLostError for cause in error.failed.values())
 
 
-def _like(products: Sequence[np.ndarray], fine: ArraySpec, precision: float, farms: int) -> ArraySpec:
-    """Each product is about as large as the last two, and then most fit in two bytes a number."""
+def _quantization_like(products: Sequence[np.ndarray], precision: float, farms: int) -> tuple[float, float]:
+    """Return a bound and a step for the next product, which is about as large as these. Most then fit in two bytes."""
+    if not products:
+        return 0, 0
     bound = HEADROOM * max(float(np.abs(product).max()) for product in products)
     # Each farm's rounding adds a twelfth of a squared step to the total's variance.
-    step = precision * float(products[-1].std()) * math.sqrt(12 / farms)
-    return ArraySpec(fine.shape, bound, min(step, bound / 2**8)) if step > fine.step else fine
+    return bound, precision * float(products[-1].std()) * math.sqrt(12 / farms)
 
 
-def standardise(run: RunContext, version: str, farms: list[str], rows: Rows) -> Problem:
-    """The first of these after the network has changed is the slow one: every photo passes through it."""
-    model = run.model(version)
-    features = model.weights["readout.mean"].shape
-    examples, without = run.examples(farms), too_rare(run, farms)
-    terms = {
-        "counts": ArraySpec.of_counts((len(model.card.classes),), examples),
-        "sum": ArraySpec(features, FEATURE_BOUND * examples, step=1e-9),
-        "squares": ArraySpec(features, FEATURE_BOUND**2 * examples, step=1e-9),
-    }
-    asks = dict.fromkeys(farms, Moments(plan=run.plan, model=version, rows=rows, without=without))
-    with progress("Passing photos through the model") as on_progress:
-        total = run.federation.sum(asks, terms, on_progress=on_progress).value
-    count = total["counts"].sum()
-    if not count:
-        raise UserError("The farms have too few photos to train on. Add some, and run the same command again.")
-    mean = total["sum"] / count
-    scale = scale_of(total["squares"] / count - mean**2)
-    found = {"readout.mean": mean, "readout.scale": scale, "readout.bias": total["counts"] / count}
-    return Problem(run, farms, rows, without, run.patched(version, _float32(found)))
+def _converged(steps: Iterator[Solution], tolerance: float, on_progress: OnProgress) -> Solution:
+    """Follow the solver's steps until the error is within `tolerance`.
 
-
-def anchored(problem: Problem, last: Model) -> Problem:
-    """Changes last season's read-out no more than the rows call for, so what they say nothing about is kept."""
-    card = problem.run.model(problem.version).card
-    kept = {name: last.weights[name] for name in ("readout.mean", "readout.scale")}
-    version = problem.run.patched(problem.version, kept | {"readout.bias": by_new_class(last, card, "readout.bias")})
-    return replace(problem, version=version, anchor=by_new_class(last, card, "readout.weight"))
-
-
-def _followed(steps: Iterator[Solution], tolerance: float, on_progress: OnProgress) -> Solution:
-    """If a farm is lost, a solution that is close enough is kept, since starting over would tell on that farm."""
-    solution, first_error = next(steps), 0.0
+    If a farm drops out, a solution that is close enough is kept, since starting over would tell on that farm.
+    """
+    solution = next(steps)
+    widest_gap = 0.0
     try:
         while solution.error > tolerance and (better := next(steps, None)):
-            solution, gap = better, math.log(max(better.error / tolerance, 1))
-            first_error = max(first_error, gap)
-            on_progress(1 - gap / (first_error or 1))
+            solution = better
+            gap = math.log(max(solution.error / tolerance, 1))
+            widest_gap = max(widest_gap, gap)
+            on_progress(1 - gap / (widest_gap or 1))
     except TooFewFarmsError as error:
-        if solution.error > FAIR or not is_loss(error):
+        if solution.error > FAIR or not is_dropout(error):
             raise
         say("The solve is close enough to end without that farm.")
     return solution
-
-
-def is_loss(error: TooFewFarmsError) -> bool:
-    """As opposed to a farm that needs a new start, or whose earlier replies are now in doubt."""
-    return all(type(cause) is FarmLostError for cause in error.failed.values())
 
 
 def _float32(arrays: Arrays) -> Arrays:

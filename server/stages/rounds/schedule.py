@@ -6,13 +6,14 @@ import numpy as np
 
 from ....common.config.plan import Plan
 from ....common.metrics.scores import NumberScores, Scores
-from ...state import Round
+from .state import Round
 
 FULL_RATE_EXAMPLES = 1000
 WRECKED_BELOW = 0.7
 
 
 def learning_rate(plan: Plan, server_round: int, examples: int) -> float:
+    """Return a round's learning rate, by the plan's schedule and the number of examples among all farms."""
     if plan.schedule == "step":
         return plan.learning_rate * (0.5 if server_round == 1 else 0.5 ** ((server_round - 1) // 6))
     # More examples mean more steps, and at the full rate those memorise wrong labels.
@@ -21,7 +22,9 @@ def learning_rate(plan: Plan, server_round: int, examples: int) -> float:
 
 
 def reason_to_stop(plan: Plan, done: list[Round]) -> str | None:
-    accuracies = [(1 / one.rmse if one.rmse else one.accuracy or 0) if one.kept else 0 for one in done]
+    """Say why no more rounds should follow those that are done, if none should."""
+    # For a number, a lower error counts as a higher accuracy.
+    accuracies = [(1 / past.rmse if past.rmse else past.accuracy or 0) if past.kept else 0 for past in done]
     if len(done) >= plan.rounds:
         return "every round is done"
     if plan.stop_at and done and not done[-1].rmse and accuracies[-1] >= plan.stop_at:
@@ -32,7 +35,7 @@ def reason_to_stop(plan: Plan, done: list[Round]) -> str | None:
 
 
 def is_wrecked(last_good: Scores | NumberScores | None, after: Scores | NumberScores) -> bool:
-    """A fall that is both deep and, at over four standard errors, no accident of a small sample."""
+    """Tell whether a round has doubled the error, or lowered the accuracy both deeply and by four standard errors."""
     match last_good, after:
         case NumberScores(rmse=float(before)), NumberScores(rmse=float(now)):
             return now > 2 * before > 0

@@ -3,27 +3,27 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from ....common.arrays import Arrays, split_statistics
+from ....common.arrays import Arrays, Shapes, split_statistics
 from ....common.config.plan import Plan
 from ....common.model.trainable import trainable_arrays
 from ....common.protocol.compression import stays_exact
-from ....common.protocol.messages import AboutRound, Sizes, Train, Update
-from ....common.secagg.neighbourhood import MAX_WEIGHT
-from ....common.secagg.quantization import ArraySpec, ArraySpecs
+from ....common.protocol.requests.rounds import TrainRequest, UpdateRequest, UpdateSizesRequest
+from ....common.protocol.specs import ArraySpec, ArraySpecs
 from ....strategies import strategy_of
 from ....strategies.fedavg import capped
 from ....strategies.robust import COMBINERS
 from ...run import RunContext
-
-SIZE_BOUND, SIZE_STEP = 1000, 1e-12
+from .state import RoundsState
 
 
 @dataclass(frozen=True)
-class Combined:
+class CombinedUpdate:
+    """The farms' messages of one round, as one."""
+
     change: Arrays
     weights: dict[str, float]
     """What each farm came to count for."""
@@ -31,45 +31,68 @@ class Combined:
 
 
 def combined_update(
-    run: RunContext, trained: Mapping[str, Train], weights: dict[str, float], need: int, patience: float
-) -> Combined:
-    plan, model, members = run.plan, run.model(), run.state.members
-    shapes, parameters = split_statistics(
-        {name: array.shape for name, array in trainable_arrays(model, plan.layers).items()}
-    )
-    if not all(ask.only_measures for ask in trained.values()):
-        shapes |= strategy_of(plan).message_shapes(parameters)
-    shapes, weights = dict(sorted(shapes.items())), capped(weights, MAX_WEIGHT) if plan.is_masked else weights
-    details: dict[str, dict[str, Any]] = {
-        farm: {key: getattr(trained[farm], key) for key in AboutRound.model_fields} | {"weight": weight}
-        for farm, weight in weights.items()
-    }
-    terms, failed = {name: ArraySpec(shape, math.inf, 0) for name, shape in shapes.items()}, {}
+    run: RunContext, trained: Mapping[str, TrainRequest], weights: dict[str, float], need: int, patience: float
+) -> CombinedUpdate:
+    """Fetch the farms' updates, and combine them by their weighed mean or by the plan's robust rule.
+
+    Args:
+        run: The run's context.
+        trained: The request by which each farm trained.
+        weights: The strategy's, for the farms whose updates are wanted.
+        need: The fewest farms that must send theirs.
+        patience: The seconds to wait for a silent farm.
+    """
+    plan = run.plan
+    shapes = _message_shapes(run, trained)
+    specs: ArraySpecs = {name: ArraySpec(shape, math.inf, 0) for name, shape in shapes.items()}
+    weights = capped(weights, run.privacy.max_weight)
+    on_part = partial(_count_if_idle, run.state.of(RoundsState))
 
     if plan.combine != "mean":
-        asks = {farm: Update(**details[farm]).model_copy(update={"weight": 1.0}) for farm in weights}
-        each = run.federation.collect_arrays(asks, terms, need=max(need, 1), patience=patience)
-        change, counted = COMBINERS[plan.combine](each.value, weights, math.ceil(plan.hostile * len(each.farms) - 1e-9))
-        for farm in each.farms:
-            members[farm].contributed = True
-        return Combined(change, counted, each.failed)
+        requests = {farm: UpdateRequest(**dict(trained[farm]), weight=1, specs=specs) for farm in weights}
+        parts = run.federation.collect_parts(requests, need=max(need, 1), patience=patience, on_part=on_part)
+        hostile = math.ceil(plan.hostile * len(parts.farms) - 1e-9)
+        change, counted = COMBINERS[plan.combine](parts.value, weights, hostile)
+        return CombinedUpdate(change, counted, parts.failed)
 
-    if plan.is_masked:
-        size = ArraySpec((len(shapes),), SIZE_BOUND, SIZE_STEP)
-        asks = {farm: Sizes(**details[farm]) for farm in weights}
-        sizes = run.federation.sum(asks, {"typical": size, "largest": size}, need=need, patience=patience)
-        terms, failed = _terms(shapes, sizes.value, plan, len(sizes.farms)), sizes.failed
-    asks = {farm: Update(**details[farm]) for farm in weights if farm not in failed}
-    total = run.federation.sum(asks, terms, need=need, patience=patience)
+    failed = {}
+    if run.privacy.is_masked:
+        sizing = {
+            farm: UpdateSizesRequest(**dict(trained[farm]), weight=weight, arrays=len(shapes))
+            for farm, weight in weights.items()
+        }
+        sizes = run.federation.sum(sizing, need=need, patience=patience)
+        specs = _specs_from_sizes(shapes, sizes.value, plan, len(sizes.farms))
+        failed = sizes.failed
+    requests = {
+        farm: UpdateRequest(**dict(trained[farm]), weight=weight, specs=specs)
+        for farm, weight in weights.items()
+        if farm not in failed
+    }
+    total = run.federation.sum(requests, need=need, patience=patience, on_part=on_part)
     # A farm lost after the weighing leaves a gap, which the others fill in proportion.
     arrived = math.fsum(weights[farm] for farm in total.farms) or 1
     change = {name: values / arrived for name, values in total.value.items()}
-    return Combined(change, {farm: weights[farm] / arrived for farm in total.farms}, failed | total.failed)
+    return CombinedUpdate(change, {farm: weights[farm] / arrived for farm in total.farms}, failed | total.failed)
 
 
-def _terms(shapes: dict[str, tuple[int, ...]], sizes: Arrays, plan: Plan, farms: int) -> ArraySpecs:
-    """One scale for all farms, from the sums of their sizes. The total cannot exceed the sum of their largest."""
-    terms = {}
+def _message_shapes(run: RunContext, trained: Mapping[str, TrainRequest]) -> Shapes:
+    """Return the shapes of what each farm sends, in the order of their names."""
+    trainable = {name: array.shape for name, array in trainable_arrays(run.model(), run.plan.layers).items()}
+    shapes, parameters = split_statistics(trainable)
+    if not all(request.only_measures for request in trained.values()):
+        shapes |= strategy_of(run.plan).message_shapes(parameters)
+    return dict(sorted(shapes.items()))
+
+
+def _count_if_idle(rounds: RoundsState, farm: str, update: Arrays) -> None:
+    if not any(values.any() for values in update.values() if values.size > 1):
+        rounds.idle_rounds[farm] = rounds.idle_rounds.get(farm, 0) + 1
+
+
+def _specs_from_sizes(shapes: Shapes, sizes: Arrays, plan: Plan, farms: int) -> ArraySpecs:
+    """Choose each array's scale from the sums of the farms' sizes. The total cannot exceed the sum of their largest."""
+    specs = {}
     # With a hair to spare, since farms divide in float32.
     bounds = np.abs(sizes["largest"]) * (1 + 1e-6) + 1e-10
     for name, typical, largest in zip(shapes, sizes["typical"], bounds, strict=True):
@@ -80,5 +103,5 @@ def _terms(shapes: dict[str, tuple[int, ...]], sizes: Arrays, plan: Plan, farms:
             step = largest / max(126 - farms / 2, 64)
         else:
             step = max(plan.rounding / farms * typical, largest / 2**14)
-        terms[name] = ArraySpec(shapes[name], largest, step)
-    return terms
+        specs[name] = ArraySpec(shapes[name], largest, step)
+    return specs

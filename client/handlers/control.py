@@ -1,0 +1,44 @@
+"""Answers to the requests that admit a farm, keep its model up to date, set up masks, and end its part."""
+
+from ...common.model.model import Model
+from ...common.privacy import policy_of
+from ...common.protocol.requests.control import (
+    DatasetInfo,
+    DismissRequest,
+    FinishRequest,
+    HandshakeRequest,
+    PatchRequest,
+)
+from ...common.protocol.requests.secagg import KeysRequest, SharesRequest, UnmaskRequest
+from ..context import Context
+from ..task import Handlers
+from .rounds import local_layers
+
+
+def _handshake(request: HandshakeRequest, context: Context) -> DatasetInfo:
+    is_shown = policy_of(request.plan).shows_datasets
+    dataset = context.task.dataset_info() if is_shown else DatasetInfo(examples=0, classes=())
+    return dataset.model_copy(update={"trusting": context.consent.trust.min_farms == 1})
+
+
+def _store_patch(request: PatchRequest, context: Context) -> None:
+    context.patches.add(context.payload)
+
+
+def _finish(request: FinishRequest, context: Context) -> None:
+    model, _ = context.model_and_split(request)
+    layers = local_layers(context.state, request.plan, request.last_kept)
+    context.callbacks.on_finish(model, request.verdict, Model(model.card, model.weights | layers) if layers else None)
+    context.state.keep_learnt(context.task.keys)
+    context.state.clear()
+
+
+HANDLERS: Handlers = {
+    HandshakeRequest: _handshake,
+    DismissRequest: lambda request, context: context.callbacks.on_dismissal(request.reason),
+    PatchRequest: _store_patch,
+    FinishRequest: _finish,
+    KeysRequest: lambda request, context: context.secagg.public_keys(request),
+    SharesRequest: lambda request, context: context.secagg.encrypted_shares(request),
+    UnmaskRequest: lambda request, context: context.secagg.unmasking_shares(request, context.payload),
+}

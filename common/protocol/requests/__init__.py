@@ -1,0 +1,1 @@
+"""The requests that a server can make, by subject."""

@@ -1,0 +1,80 @@
+"""Requests that admit a farm to a run, keep its model up to date, and end its part."""
+
+from pydantic import Field
+
+from ...class_names import LONGEST_NAME, MAX_CLASSES, ClassName
+from ...config.plan import Plan
+from ...data.tables.schema import MAX_TERMS, Heading, InputKind
+from ...limits import MAX_EXAMPLES
+from ..request import ModelRequest, OpenReply, PlanRequest, PrivacyLevel, Request
+
+
+class DatasetInfo(OpenReply):
+    """What a farm says of its data. Under differential privacy that is neither its examples nor its classes."""
+
+    examples: int = Field(ge=0, le=MAX_EXAMPLES)
+    classes: tuple[ClassName, ...] = Field(max_length=MAX_CLASSES)
+    columns: dict[Heading, InputKind] = Field(default={}, max_length=2 * MAX_TERMS)
+    trusting: bool = False
+    """It takes part in sums of fewer than three farms."""
+
+
+class HandshakeRequest(PlanRequest):
+    """Show a farm the plan, and ask what data it has."""
+
+    kind = "handshake"
+    reply_type = DatasetInfo
+    privacy_levels = frozenset(PrivacyLevel)
+
+    rho_left: float = Field(default=0, ge=0)
+    """The privacy that the run has still to spend."""
+
+    @classmethod
+    def reveals(cls, plan: Plan) -> str:
+        if plan.target:
+            return (
+                "this farm's number of rows, the headings of its usable columns, "
+                f"and its classes of {plan.target}, if any"
+            )
+        return "this farm's number of photos, and its classes"
+
+    @property
+    def expects_same_data(self) -> bool:
+        return False
+
+    @property
+    def privacy_cost(self) -> float:
+        return self.rho_left
+
+
+class DismissRequest(Request):
+    """Tell a farm why it cannot take part."""
+
+    kind = "dismiss"
+
+    reason: str = Field(max_length=1000)
+
+
+class PatchRequest(Request):
+    """Have a farm store the attached patch of the model."""
+
+    kind = "patch"
+
+
+class FinishRequest(ModelRequest):
+    """Hand a farm the finished model."""
+
+    kind = "finish"
+    privacy_levels = frozenset(PrivacyLevel)
+
+    verdict: str = Field(max_length=2 * MAX_CLASSES * LONGEST_NAME)
+    last_kept: int = Field(ge=0)
+    """The last round that kept this farm's update."""
+
+    @property
+    def expects_same_data(self) -> bool:
+        return False
+
+    @property
+    def privacy_cost(self) -> None:
+        return None

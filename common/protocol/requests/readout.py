@@ -1,0 +1,101 @@
+"""The sums that fit a photo model's read-out and its out-of-distribution detector."""
+
+from dataclasses import replace
+from typing import Literal
+
+from ...model.ood import DISTANCE_BINS, SKETCH_FOLDS, SKETCH_WIDTH
+from ..request import ModelRequest, Scope, SumRequest
+from ..specs import ArraySpec, ArraySpecs, Honest
+from .classes import solve_topic
+
+Subset = Literal["training", "all"]
+"""A farm's training photos, or those and its held-out ones."""
+
+# Bounds for each example, well above what photos give.
+FEATURE_BOUND = 1000
+GRADIENT_BOUND = 8
+PRODUCT_BOUND = 256
+
+
+class FeatureSumRequest(ModelRequest, SumRequest):
+    """A sum over the features that the model gives a farm's photos."""
+
+    sums = "features"
+
+    subset: Subset = "training"
+    without: tuple[int, ...] = ()
+    """Classes to leave out, since they have too few examples among this solve's farms."""
+
+    def topic(self, scope: Scope) -> str:
+        return solve_topic(scope.model(self.model).features_key)
+
+
+class MomentsRequest(FeatureSumRequest):
+    """Count the photos of each class, and sum their features and the features' squares."""
+
+    kind = "moments"
+
+    def reply_specs(self, scope: Scope) -> ArraySpecs:
+        model = scope.model(self.model)
+        shape = (model.readout.width,)
+        bound = FEATURE_BOUND * scope.examples
+        return {
+            "counts": ArraySpec.of_counts((len(model.card.classes),), scope.examples),
+            "sum": ArraySpec(shape, bound, 1e-9, honest=Honest.SIMILAR),
+            "squares": ArraySpec(shape, FEATURE_BOUND * bound, 1e-9, honest=Honest.SIMILAR | Honest.NON_NEGATIVE),
+        }
+
+
+class ProductRequest(FeatureSumRequest):
+    """Return `ReadOut.gram_product` of the attached `directions`."""
+
+    kind = "product"
+
+    gradient: bool
+    bound: float = 0
+    step: float = 0
+    """With `bound`, a coarser quantization that earlier products suggest. It is ignored unless it is coarser."""
+
+    def reply_specs(self, scope: Scope) -> ArraySpecs:
+        directions = scope.attached["directions"]
+        bound = (GRADIENT_BOUND if self.gradient else PRODUCT_BOUND) * scope.examples
+        spec = ArraySpec(directions.shape, bound, bound / 2**30, honest=Honest.SIMILAR_SIZE)
+        if self.step > spec.step:
+            spec = replace(spec, bound=self.bound, step=min(self.step, self.bound / 2**8))
+        if not self.gradient:
+            # vᵀ Zᵀ Z v is a sum of squares.
+            spec = replace(spec, positive_along=directions)
+        elif not directions.any():
+            spec = replace(spec, honest=Honest.SIMILAR)
+        return {"product": spec}
+
+
+class SketchMomentsRequest(FeatureSumRequest):
+    """Return `ood.sketch_moments` of the training photos."""
+
+    kind = "sketch_moments"
+
+    def reply_specs(self, scope: Scope) -> ArraySpecs:
+        bound = 2 * SKETCH_FOLDS**2 * scope.examples
+        triangle = SKETCH_WIDTH * (SKETCH_WIDTH + 1) // 2
+        return {
+            "rows": ArraySpec.of_counts((), scope.examples),
+            "sketch_sum": ArraySpec((SKETCH_WIDTH,), bound, bound / 2**30, honest=Honest.SIMILAR_SIZE),
+            "sketch_products": ArraySpec((triangle,), bound, bound / 2**30, honest=Honest.SIMILAR),
+        }
+
+
+class DistancesRequest(FeatureSumRequest):
+    """Return `Classifier.distance_counts` of the held-out photos."""
+
+    kind = "distances"
+
+    def reply_specs(self, scope: Scope) -> ArraySpecs:
+        classes = len(scope.model(self.model).card.classes)
+        return {"distances": ArraySpec.of_counts((classes, len(DISTANCE_BINS)), scope.examples)}
+
+
+class DriftRequest(ModelRequest):
+    """Have a farm check whether its new photos are like those that this model knows. The finding stays on the farm."""
+
+    kind = "drift"

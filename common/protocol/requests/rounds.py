@@ -1,0 +1,85 @@
+"""The requests of a round: farms train, and then send their updates under the weights that the strategy chose."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import Field, InstanceOf, NonNegativeInt
+
+from ...config.plan import Plan
+from ..request import ModelRequest, OpenReply, Scope, SumRequest
+from ..specs import ArraySpec, ArraySpecs
+
+SIZE_BOUND = 1000
+SIZE_STEP = 1e-12
+
+
+class RoundRequest(ModelRequest):
+    """A request about one round's training. A farm trains once, for whichever of them reaches it first."""
+
+    round: int = Field(ge=1)
+    learning_rate: float = Field(ge=0, le=1)
+    last_kept: int = Field(ge=0)
+    """The last round that kept this farm's update. The farm goes on from what it stored then."""
+
+    @property
+    def only_measures(self) -> bool:
+        """Whether the farm only measures its batch-norm statistics, and takes no step."""
+        return not self.learning_rate
+
+
+class TrainReply(OpenReply):
+    """What a strategy weighs a farm by."""
+
+    training_examples: NonNegativeInt
+    per_class_f1: dict[str, Annotated[float, Field(ge=0, le=1)]]
+
+
+class TrainRequest(RoundRequest):
+    """Have a farm train, keep the result, and report how well it does."""
+
+    kind = "train"
+    reply_type = TrainReply
+
+    @classmethod
+    def reveals(cls, plan: Plan) -> str:
+        return "this farm's F1 on each of its classes, in any rounds of training"
+
+
+class WeighedRequest(RoundRequest, SumRequest):
+    """A sum over the farms' updates, each multiplied by its farm's weight."""
+
+    sums = "updates"
+
+    weight: float = Field(ge=0, le=1)
+
+    def topic(self, scope: Scope) -> str:
+        return f"round {self.round}"
+
+    @property
+    def farm_weight(self) -> float:
+        return self.weight
+
+
+class UpdateSizesRequest(WeighedRequest):
+    """Return the root mean square and the largest magnitude of each array of the update, in the order of their names."""
+
+    kind = "sizes"
+    # It shares the update's retake, but a farm may still be lost between the two.
+    pins_cohort = False
+
+    arrays: NonNegativeInt
+
+    def reply_specs(self, scope: Scope) -> ArraySpecs:
+        return dict.fromkeys(("typical", "largest"), ArraySpec((self.arrays,), SIZE_BOUND, SIZE_STEP))
+
+
+class UpdateRequest(WeighedRequest):
+    """Return the strategy's message, which is usually what the round changed."""
+
+    kind = "update"
+
+    specs: Mapping[str, InstanceOf[ArraySpec]] = Field(default={}, exclude=True)
+    """From the strategy's shapes and the farms' sizes. They stay on the server, and a farm gets their quantizers."""
+
+    def reply_specs(self, scope: Scope) -> ArraySpecs:
+        return self.specs
