@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -10,7 +9,8 @@ import farmfed.cli  # noqa: F401  # Sets how idle threads wait, before PyTorch l
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 from processes import LIGHT, SMALL, Machine, Processes
-from virtual import MaskingRoster, tamper_with
+from repository import ROOT
+from virtual import SecAggClientManager, tamper_with
 
 from farmfed.client.tasks.photos import PhotoTask
 from farmfed.common.config.plan import Plan
@@ -27,7 +27,7 @@ from farmfed.simulation.partition import farm_names
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
+SHARED = ROOT.parent / "shared" / "data"
 
 
 @pytest.fixture(autouse=True)
@@ -92,10 +92,11 @@ def farms(leaves, simulated, tmp_path_factory):
 
 @pytest.fixture
 def in_process(farms, tmp_path):
-    """Runs the three farms, or `data` dealt out evenly, with real masks. Gives the model and the summary."""
+    """Runs the three farms, or an even partition of `data`, with secure aggregation. Gives the model and summary."""
 
     def run(out, tampers={}, names=tuple(farms), folders=farms, data=None, **keys):  # noqa: B006
-        cache, plan = Cache(), Plan(**LIGHT, grace=0, **keys)
+        cache = Cache()
+        plan = Plan(**LIGHT, grace=0, **keys)
         if data:
             photos = read_photos(list_photos(data), cache)
             shares = {name: photos[place :: plan.farms] for place, name in enumerate(farm_names(plan.farms))}
@@ -103,7 +104,7 @@ def in_process(farms, tmp_path):
             shares = {name: read_photos(list_photos(folders[name]), cache) for name in names}
         tasks = {name: PhotoTask(share, cache) for name, share in shares.items()}
         with open_run(tmp_path / out, plan, "test") as (folder, state):
-            clients = MaskingRoster(tasks, folder)
+            clients = SecAggClientManager(tasks, folder)
             for name, tamper in tampers.items():
                 tamper_with(clients.farms[name], tamper)
             run_pipeline(RunContext(clients, folder, state))

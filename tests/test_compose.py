@@ -2,18 +2,18 @@
 
 import os
 import re
-from pathlib import Path
 
 import yaml
 from processes import free_address, until
+from repository import ROOT
 
-ROOT = Path(__file__).parents[1]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 SETTINGS = {"FARMFED_UID": str(os.getuid()), "FARMFED_RECIPE": "quick"}
 
 
 def test_compose_up_leaves_the_model_on_the_host(machine):
-    host, address = machine("host"), free_address()
+    host = machine("host")
+    address = free_address()
 
     def start(service, command=None, *more):
         mounts = {"/volumes": host.folder / "volumes"}

@@ -20,7 +20,9 @@ def summary_of(account):
 
 
 def test_invited_farms_make_the_simulations_model(machine, farms, simulated):
-    coop, address, accounts = machine(), free_address(), {name: machine(name) for name in farms}
+    coop = machine()
+    address = free_address()
+    accounts = {name: machine(name) for name in farms}
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": "nowhere"}
     clients = [accounts[n].client(farms[n], address, env=offline | {"FARM_INVITE": coop.invite(n)}) for n in farms]
     clients[0].says("Cannot reach")
@@ -37,10 +39,13 @@ def test_invited_farms_make_the_simulations_model(machine, farms, simulated):
 
 
 def test_a_server_killed_at_twenty_moments_ends_with_the_same_model(machine, farms, simulated):
-    coop, address, rng = machine(), free_address(), random.Random(0)
+    coop = machine()
+    address = free_address()
+    rng = random.Random(0)
     server = coop.server(address, *SMALL)
     clients = [coop.local_farm(name, data, address) for name, data in farms.items()]
-    run, seen = RunFolder(coop.folder / "run"), None
+    run = RunFolder(coop.folder / "run")
+    seen = None
 
     def stage():
         state = run.load()
@@ -71,7 +76,8 @@ def test_killed_farms_and_a_full_disk_change_nothing(machine, farms, simulated):
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4_200_000, 4_200_000))
 
-    coop, address = machine(), free_address()
+    coop = machine()
+    address = free_address()
     server = coop.server(address, *SMALL, preexec_fn=little_room)
     clients = {name: coop.local_farm(name, data, address) for name, data in farms.items()}
     server.fails("Free some space. The run is saved")
@@ -85,7 +91,8 @@ def test_killed_farms_and_a_full_disk_change_nothing(machine, farms, simulated):
 
 
 def test_farms_come_and_go(machine, farms, tmp_path):
-    coop, address = machine(), free_address()
+    coop = machine()
+    address = free_address()
     draw_folder(tmp_path / "late", {"RUST": 9, "unheard of": 2}, seed=7)
     server = coop.server(address, *SMALL, "--rounds", 20, "--patience", 3, "--grace", 1).says("Listening")
     clients = {name: coop.local_farm(name, data, address) for name, data in farms.items()}
@@ -106,7 +113,8 @@ def test_farms_come_and_go(machine, farms, tmp_path):
 
 
 def test_a_transfer_resumes_where_the_link_broke(machine, farms):
-    coop, address = machine(), free_address()
+    coop = machine()
+    address = free_address()
     server = coop.server(address, "--farms", 1, *QUICK).says("Listening")
     with Relay(address, break_after=2_500_000) as relay:
         coop.client(farms["farm-1"], relay.address).succeeds().says("the link broke")
@@ -117,7 +125,9 @@ def test_a_transfer_resumes_where_the_link_broke(machine, farms):
 
 
 def test_a_standing_service_takes_part_season_after_season(machine, farms, tmp_path):
-    coop, farm, address = machine(), machine("farm"), free_address()
+    coop = machine()
+    farm = machine("farm")
+    address = free_address()
     data = shutil.copytree(farms["farm-1"], tmp_path / "photos")
     service = farm.client(data, address, "--service", "--trust-server", "--invite", coop.invite("hill"))
     season = ["farm-server", "--listen", address, "--farms", 1, *QUICK]
@@ -138,7 +148,8 @@ def test_a_standing_service_takes_part_season_after_season(machine, farms, tmp_p
 
 
 def test_servers_share_neither_a_folder_nor_a_port(machine):
-    coop, address = machine(), free_address()
+    coop = machine()
+    address = free_address()
     coop.server(address).says("Listening")
     coop.server(free_address()).fails("Another run is using run")
     coop.start("farm-server", "--listen", address).fails("the port is in use")

@@ -1,13 +1,12 @@
 import ast
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from repository import ROOT
 
 from farmfed.common.config.plan import Plan
 
-ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
     "common": set(),
     "strategies": {"common"},

@@ -1,0 +1,70 @@
+import csv
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from farmfed.common.data.images.decode import decode
+from farmfed.common.model.onnx.inference import load_onnx_model
+from farmfed.field.predict import Diagnosis, combined, predict
+
+
+@pytest.fixture
+def model(simulated):
+    return load_onnx_model(simulated)
+
+
+def test_the_model_is_not_sure_of_what_it_has_not_seen(model, leaves, tmp_path):
+    rng = np.random.default_rng(0)
+    for number, noise in enumerate([0, 5, 300] * 3):
+        pixels = rng.normal(rng.integers(256, size=3), noise, (90, 120, 3)).clip(0, 255)
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{number}.png")
+    assert {one.doubt for one in predict(model, list(tmp_path.glob("*.png")))} == {"unfamiliar"}
+    sure = [one for one in predict(model, list(leaves.glob("test/*/*"))) if one.sure]
+    assert len(sure) > 20
+    assert all(Path(one.file).parent.name == one.label for one in sure)
+
+
+def test_the_heat_is_where_the_disease_is(model, leaves):
+    files = sorted((leaves / "test" / "mildew").iterdir())
+    marks = [(decode(file, 64).min(axis=2) > 160).reshape(4, 16, 4, 16).mean(axis=(1, 3)) for file in files]
+    heats = np.array([model(decode(file, 64)).heat for file in files])
+    agreement = [np.corrcoef(np.ravel(marks), np.rot90(heats, k, (1, 2)).ravel())[0, 1] for k in range(4)]
+    assert agreement[0] > max(0.6, *agreement[1:])
+
+
+def test_several_photos_give_one_answer(model):
+    def photo(healthy, doubt=None):
+        shares = dict.fromkeys(model.card.classes, 0) | {"healthy": healthy, "rust": 1 - healthy}
+        return Diagnosis(max(shares, key=shares.get), max(shares.values()), not doubt, doubt, shares, "", 0)
+
+    def verdict(*photos):
+        together = combined(photos, model.card)
+        return together.doubt or together.label
+
+    assert verdict(photo(0.001), photo(0.4, "close call")) == "rust"
+    assert verdict(photo(0.001), photo(0.99, "unfamiliar")) == "rust"
+    assert verdict(*[photo(0.3, "close call")] * 9) == "close call"
+    assert verdict(*[photo(0.999)] * 5, photo(0.02)) == "photos disagree"
+    assert verdict(photo(0.001), *[photo(0.001, "unfamiliar")] * 2) == "unfamiliar"
+
+
+def test_a_folder_to_csv_and_heat_maps_without_torch(machine, simulated, leaves):
+    field = machine()
+    shutil.copytree(leaves / "test" / "rust", field.folder / "=photos")
+    (field.folder / "=photos" / "broken.jpg").touch()
+    command = [sys.executable, "-X", "importtime", "-m", "farmfed.cli.farmfed", "predict", simulated, "=photos"]
+    done = field.start(*command, "--csv", "out.csv", "--heat-maps", "heat", "--together", "--json").succeeds()
+    assert "onnxruntime" in done.log
+    assert "torch" not in done.log
+
+    together = json.loads(done.output)
+    assert (together["label"], together["sure"], len(together["photos"])) == ("rust", True, 11)
+    broken, *rows = csv.DictReader((field.folder / "out.csv").read_text("utf-8-sig").splitlines())
+    assert (broken["file"], broken["sure"], bool(broken["error"])) == ("'=photos/broken.jpg", "no", True)
+    assert [row["label"] for row in rows] == [one["label"] for one in together["photos"][1:]]
+    assert [Image.open(path).size for path in (field.folder / "heat").iterdir()] == [(640, 640)] * 10

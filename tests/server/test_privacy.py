@@ -1,0 +1,85 @@
+"""Who learns what in a whole run."""
+
+import json
+import shutil
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from scipy.stats import chisquare
+from virtual import vanishing_after, with_payload
+
+from farmfed.common.errors import UserError
+from farmfed.server.aggregation.dispatch import payload_of
+from farmfed.simulation.leaves import draw_folder
+
+SUMS = {"count", "moments", "product", "sizes", "update", "score", "review", "spread", "distances"}
+
+
+def test_all_that_the_server_receives_and_sends(in_process, farms, tmp_path):
+    records = defaultdict(list)
+    for farm, (name, count) in zip(farms, (("smut", 3), ("canker", 6), ("healthy", 480)), strict=True):
+        shutil.copytree(farms[farm], tmp_path / farm)
+        draw_folder(tmp_path / "drawn" / farm, {"healthy": count}, seed=count)
+        shutil.copytree(tmp_path / "drawn" / farm / "healthy", tmp_path / farm / name, dirs_exist_ok=True)
+    tampers = {
+        farm: lambda request, reply, farm=farm: records[farm].append((request, reply)) or reply for farm in farms
+    }
+    _, summary = in_process("run", tampers, folders={farm: tmp_path / farm for farm in farms}, rounds=1)
+
+    payloads = defaultdict(list)
+    told = defaultdict(set)
+    for request, reply in records["farm-1"]:
+        told[request["kind"]] |= reply.metrics.keys() - {"examples"}
+        if payload := payload_of(reply):
+            payloads[request["kind"]].append(np.frombuffer(payload, np.uint8))
+    assert {kind: keys for kind, keys in told.items() if keys} == {
+        "census": {"holdings"},
+        "mix": {"divergence"},
+        "train": {"per_class_f1"},
+    }
+    assert payloads.keys() == SUMS | {"keys", "share", "reveal"}
+    # A mask that was used twice would leave two messages' difference far from uniform.
+    differences = [
+        a - b for a, b in zip(payloads["product"], payloads["product"][1:], strict=False) if a.size == b.size
+    ]
+    for messages in (*(payloads[kind] for kind in SUMS), differences):
+        values = np.concatenate(messages)
+        for part in (values >> 4, values & 15, (values[1:] - values[:-1]) >> 4):
+            assert chisquare(np.bincount(part, minlength=16)).pvalue > 1e-7
+
+    assert "smut" not in summary["classes"]
+    assert max(summary["rounds"][0]["weights"].values()) == pytest.approx(0.8)
+    assert summary["farms"]["farm-1"]["js_divergence"] > summary["farms"]["farm-3"]["js_divergence"]
+    requested = {farm: json.dumps([request for request, _ in records[farm]]) for farm in farms}
+    assert [farm for farm in farms if '"alone_in": ["canker"]' in requested[farm]] == ["farm-2"]
+    assert not any(word in requested["farm-3"] for word in ("farm-1", "farm-2", "smut", "canker"))
+
+
+def test_a_solve_that_loses_a_farm_is_kept_or_blurred(in_process, capsys):
+    without, _ = in_process("without", names=("farm-1", "farm-3"), recipe="quick")
+    early, summary = in_process("early", {"farm-2": vanishing_after(1)}, recipe="quick")
+    assert np.abs(early.weights["readout.mean"] - without.weights["readout.mean"]).max() > 1e-3
+    assert summary["accuracy"] > 0.7
+
+    steps = []
+    whole, _ = in_process(
+        "whole", {"farm-2": lambda request, reply: steps.append(request["kind"]) or reply}, recipe="quick"
+    )
+    late, _ = in_process("late", {"farm-2": vanishing_after(steps.count("product") - 2)}, recipe="quick")
+    assert "close enough" in capsys.readouterr().err
+    difference = late.weights["readout.weight"] - whole.weights["readout.weight"]
+    assert 0 < np.linalg.norm(difference) < 0.02 * np.linalg.norm(whole.weights["readout.weight"])
+
+
+def test_nonsense_in_secure_aggregation_undoes_a_round_and_stops_a_solve(in_process):
+    def garbling(kind):
+        return lambda request, reply: (
+            with_payload(reply, bytes(len(payload_of(reply)))) if request["kind"] == kind else reply
+        )
+
+    _, summary = in_process("round", {"farm-2": garbling("update")}, rounds=1)
+    assert not summary["rounds"][0]["kept"]
+    assert summary["accuracy"] > 0.8
+    with pytest.raises(UserError, match="masks hide which"):
+        in_process("solve", {"farm-2": garbling("product")}, recipe="quick")

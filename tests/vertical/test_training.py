@@ -1,0 +1,136 @@
+"""Parties with different columns."""
+
+import json
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from processes import free_address
+from records import saved
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import scale
+
+from farmfed.common.config.plan import Plan
+from farmfed.common.errors import UserError
+from farmfed.common.metrics.calibration import calibration_error
+
+pytest.importorskip("private_set_intersection", reason="The library has no build for this system.")
+
+from farmfed.vertical import lead
+from farmfed.vertical.links import Link, simulated
+from farmfed.vertical.partner import Partner
+
+KEYS = ["site", "year"]
+
+
+def parties(sites=8, seed=0):
+    rng = np.random.default_rng(seed)
+    keys = pd.MultiIndex.from_product([[f"Site {n}" for n in range(sites)], range(1927, 1937)], names=KEYS)
+    weather, soil = (keys.to_frame(index=False) for _ in range(2))
+    weather[["rain", "heat"]] = rng.normal(size=(len(keys), 2)).round(2)
+    soil["clay"] = rng.normal(size=len(keys)).round(2)
+    farm = weather.merge(soil).sample(6 * len(keys), replace=True, random_state=seed).reset_index(drop=True)
+    farm["seed"] = rng.normal(size=len(farm)).round(2)
+    farm["variety"] = rng.choice(["amber", "comet"], len(farm))
+    farm["harvest"] = (2 * farm.rain + farm.clay + farm.seed + rng.normal(size=len(farm))).round(2)
+    return farm.drop(columns=["rain", "heat", "clay"]), {"weather": weather, "soil": soil}
+
+
+def fitted(folder, farm, others, rows=None, **keys):
+    plan = Plan(**{"target": "harvest"} | keys)
+    partners = {
+        name: Partner(saved(one, folder / f"{name}.csv"), KEYS, plan, folder / name) for name, one in others.items()
+    }
+    data = saved(farm, folder / "farm.csv")
+    links = partial(simulated, partners)
+    summary = lead.train(data, KEYS, plan, links, folder / "run", None)
+    return summary, lead.predict(folder / "run", data if rows is None else saved(rows, folder / "new.csv"), links)
+
+
+def pooled(joined, target, summary, theirs):
+    inputs = summary["table"]["inputs"]
+    hot = [joined[one["name"]].str.lower() == level for one in inputs for level in one["levels"]]
+    ours = scale(np.column_stack([joined[[one["name"] for one in inputs if one["kind"] == "number"]], *hot]))
+    terms = np.hstack(
+        [ours, scale(joined[theirs]) * np.sqrt(summary["table"]["penalty"] / summary["partners_penalty"])]
+    )
+    return Ridge(summary["table"]["penalty"]).fit(terms, joined[target]).predict(terms)
+
+
+def test_barley_joins_and_gives_the_pooled_fit(shared, tmp_path):
+    farm, weather = (pd.read_csv(shared / "tables" / f"barley-{name}.csv") for name in ("farm", "weather-bureau"))
+    summary, answers = fitted(tmp_path, farm, {"weather": weather}, target="yield")
+    assert (summary["joined_rows"], summary["joined_keys"]) == (647, 57)
+    expected = pooled(farm.merge(weather), "yield", summary, weather.columns[2:])
+    np.testing.assert_allclose([one["prediction"] for one in answers if "error" not in one], expected, atol=1e-3)
+
+
+def test_three_processes_give_the_pooled_fit_however_the_keys_are_spelt(machine, tmp_path):
+    farm, others = parties()
+    host = machine()
+    address = free_address()
+    joined = farm.merge(others["weather"]).merge(others["soil"][5:])
+    others["weather"] = (
+        others["weather"].assign(site=lambda one: one.site.str.upper().str.replace(" ", "")).astype({"year": float})
+    )
+    others["soil"] = others["soil"][5:]
+    codes = {name: host.invite(name) for name in others}
+
+    def together(*words):
+        leader = host.start("farmfed", "vertical", *words, "--listen", address, "--json").says("Listening")
+        options = ["vertical", "join", "--keys", *KEYS, "--server", address, "--data"]
+        joins = [
+            machine(n).start("farmfed", *options, saved(t, tmp_path / f"{n}.csv"), "--invite", codes[n])
+            for n, t in others.items()
+        ]
+        for process in (*joins, leader):
+            process.succeeds()
+        return json.loads(leader.output)
+
+    data = saved(farm, tmp_path / "farm.csv")
+    summary = together(
+        "train", "--data", data, "--target", "harvest", "--keys", *KEYS, "--partners", *others, "--out", "run"
+    )
+    answers = [one["prediction"] for one in together("predict", "run", data) if "error" not in one]
+    np.testing.assert_allclose(answers, pooled(joined, "harvest", summary, ["rain", "heat", "clay"]), atol=1e-3)
+    assert summary["estimated_error"] == pytest.approx(1, rel=0.15)
+    assert summary["estimated_error_alone"] > 2
+    assert "clay" not in "".join(path.read_text() for path in (host.folder / "run").iterdir())
+
+
+def test_a_partner_is_sent_no_key_that_it_lacks(tmp_path, monkeypatch):
+    farm, others = parties()
+    sent = []
+    send = Link.ask
+    monkeypatch.setattr(
+        Link, "ask", lambda link, *given: sent.extend(b"".join(a) for a in given[1:]) or send(link, *given)
+    )
+    fitted(tmp_path, farm, {"weather": others["weather"][10:]})
+    assert b"site1\\t1927" in b"".join(sent)
+    assert b"site0" not in b"".join(sent)
+
+
+def test_scores_for_classes_are_calibrated_on_new_keys(tmp_path):
+    farm, others = parties(sites=60)
+    farm["harvest"] = np.where(farm.harvest > 1, "Outbreak", "None")
+    new = farm[farm.year > 1930]
+    _, answers = fitted(tmp_path, farm[farm.year <= 1930], others, new)
+    right = new.harvest.to_numpy() == [one["prediction"] for one in answers]
+    assert right.mean() > 0.83
+    assert calibration_error(np.array([one["confidence"] for one in answers]), right) < 0.035
+
+
+def test_nothing_is_opened_that_could_single_out_a_key(tmp_path):
+    farm, others = parties()
+    one_key = (farm.site == "Site 1") & (farm.year == 1930)
+    farm.loc[one_key, "variety"] = "heirloom"
+    summary, _ = fitted(tmp_path, farm, others)
+    # Alone in the pool, the rare variety would show as what the other two leave over.
+    assert {one["name"]: one["levels"] for one in summary["table"]["inputs"]}["variety"] in (["amber"], ["comet"])
+    with pytest.raises(UserError, match="value unlike any other key's"):
+        fitted(tmp_path, farm.assign(hail=one_key.astype(int)), others)
+    with pytest.raises(UserError, match="share 19 keys"):
+        fitted(tmp_path, farm, {"weather": others["weather"][:19]})
+    with pytest.raises(UserError, match=r"Rows 2 and 82 .* have the same site and year"):
+        fitted(tmp_path, farm, {"soil": pd.concat([others["soil"], others["soil"].assign(clay=9)])})
