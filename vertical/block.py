@@ -1,4 +1,4 @@
-"""One party's columns for the joined rows, made safe to take products of."""
+"""Prepare one party's columns for the joined rows, so that their products can be revealed safely."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,15 +13,18 @@ from ..common.errors import UserError
 from ..common.limits import MIN_GROUP_SIZE
 from .sealed import step_for
 
-FEWEST_KEYS, SPARE_KEYS = 20, 5
-MOST_LEVERAGE = 0.95
+MIN_KEYS = 20
+SPARE_KEYS = 5
+MAX_LEVERAGE = 0.95
 
 
 @dataclass(frozen=True)
-class Block:
+class ColumnBlock:
+    """One party's columns for the joined rows, quantized for encryption."""
+
     inputs: tuple[Input, ...]
-    levels: np.ndarray
-    """A row for each row: a one, the terms and any targets, as whole numbers of `step`."""
+    quantized: np.ndarray
+    """For each joined row: a one, the terms and any targets, as whole numbers of `step`."""
     step: float
     key_of_row: np.ndarray
 
@@ -29,65 +32,94 @@ class Block:
     def of(
         cls, table: Table, kinds: Mapping[str, InputKind], key_of_row: np.ndarray, targets: np.ndarray | None = None
     ) -> Self:
-        """Categories are pooled one by one, until the products can single out no key."""
-        keys, step = int(key_of_row.max()) + 1, step_for(len(table))
-        require_keys(keys, 0)
-        inputs = [one for name, kind in kinds.items() if (one := _input(table, name, kind, key_of_row))]
+        """Build a party's block, pooling categories one by one until the products can single out no key.
+
+        Args:
+            table: The party's joined rows.
+            kinds: The kind of each input, by its heading.
+            key_of_row: For each row, the number of its key, counted from zero.
+            targets: The farm's target columns. A partner has none.
+
+        Raises:
+            UserError: There are too few keys, or one key stands out however the categories are pooled.
+        """
+        key_count = int(key_of_row.max()) + 1
+        step = step_for(len(table))
+        require_keys(key_count, 0)
+        inputs = [column for name, kind in kinds.items() if (column := _describe_input(table, name, kind, key_of_row))]
         while True:
-            inputs = [one for one in inputs if one.width]
-            columns = np.column_stack(
-                [np.ones(len(table)), terms_of(table, inputs), *([] if targets is None else [targets])]
-            )
+            inputs = [column for column in inputs if column.width]
+            columns = np.column_stack([np.ones(len(table)), terms_of(table, inputs)])
+            if targets is not None:
+                columns = np.column_stack([columns, targets])
             block = cls(tuple(inputs), np.rint(columns / step).astype(np.int64), step, key_of_row)
-            sums, has_room = block.sums(), block.width <= min(keys - SPARE_KEYS, MAX_TERMS)
+            sums = block.sums_by_key()
+            has_room = block.width <= min(key_count - SPARE_KEYS, MAX_TERMS)
             leverage, key, blame = _most_exposed(sums)
-            if has_room and leverage < MOST_LEVERAGE:
+            if has_room and leverage < MAX_LEVERAGE:
                 return block
-            terms = [(place, level) for place, one in enumerate(inputs) for level in one.levels or [None] * one.width]
-            if not (poolable := [at for at, (_, level) in enumerate(terms) if level]):
-                require_keys(keys, block.width)
+            terms = [
+                (place, level)
+                for place, column in enumerate(inputs)
+                for level in column.levels or [None] * column.width
+            ]
+            if not (poolable := [term for term, (_, level) in enumerate(terms) if level]):
+                require_keys(key_count, block.width)
                 raise UserError(
                     f"Row {table.rows[key_of_row == key][0]} of {table.path} has a value unlike any other "
-                    "key's, so the "
-                    "products could give that key's cells away. Mend or remove it, "
+                    "key's, so the products could give that key's cells away. Mend or remove it, "
                     "or leave its column out with --exclude."
                 )
-            blame = blame if has_room else -np.count_nonzero(sums, axis=0)
-            place, level = terms[max(poolable, key=lambda at: blame[1 + at])]
+            if not has_room:
+                # With too many columns, the category that the fewest keys have is pooled first.
+                blame = -np.count_nonzero(sums, axis=0)
+            place, level = terms[max(poolable, key=lambda term: blame[1 + term])]
             inputs[place] = inputs[place].model_copy(
-                update={"levels": tuple(one for one in inputs[place].levels if one != level)}
+                update={"levels": tuple(kept for kept in inputs[place].levels if kept != level)}
             )
 
     @property
     def width(self) -> int:
-        return self.levels.shape[1]
+        """The number of columns, with the ones and the targets."""
+        return self.quantized.shape[1]
 
-    def sums(self) -> np.ndarray:
-        """Over each key's rows."""
+    def sums_by_key(self) -> np.ndarray:
+        """Return the quantized columns summed over each key's rows, as a row for each key."""
         total = np.zeros((self.key_of_row.max() + 1, self.width), np.int64)
-        np.add.at(total, self.key_of_row, self.levels)
+        np.add.at(total, self.key_of_row, self.quantized)
         return total
 
     def gram(self) -> np.ndarray:
-        values = self.levels * self.step
+        """Return the Gram matrix of the block's own columns, with the quantization step multiplied back in."""
+        values = self.quantized * self.step
         return values.T @ values
 
 
 def require_keys(keys: int, width: int) -> None:
-    """With as many columns as keys, the products could be solved for the other party's cells."""
-    if keys < (needed := max(FEWEST_KEYS, width + SPARE_KEYS)):
+    """Raise `UserError` unless there are enough common keys to hide a party's rows.
+
+    With as many columns as keys, the products could be solved for the other party's cells.
+
+    Args:
+        keys: The number of common keys.
+        width: The number of columns that will be multiplied, or 0 if that is not known yet.
+    """
+    if keys < (needed := max(MIN_KEYS, width + SPARE_KEYS)):
         raise UserError(
             f"The parties share {keys:,} keys, and with fewer than {needed} the fit would give rows away. "
             "Check the keys' spelling, or bring more rows or fewer columns."
         )
 
 
-def _input(table: Table, name: str, kind: InputKind, key_of_row: np.ndarray) -> Input | None:
+def _describe_input(table: Table, name: str, kind: InputKind, key_of_row: np.ndarray) -> Input | None:
+    """Describe how a column becomes terms, or return None for numbers that do not vary."""
     if kind == "category":
         names, places = levels_of(table, name)
-        keys = np.bincount(np.unique(key_of_row * len(names) + places) % len(names), minlength=len(names))
+        keys_per_level = np.bincount(np.unique(key_of_row * len(names) + places) % len(names), minlength=len(names))
         common = [
-            names[place] for place in np.argsort(-keys, kind="stable") if names[place] and keys[place] >= MIN_GROUP_SIZE
+            names[place]
+            for place in np.argsort(-keys_per_level, kind="stable")
+            if names[place] and keys_per_level[place] >= MIN_GROUP_SIZE
         ]
         return Input(name=name, kind=kind, levels=tuple(sorted(common[:MAX_LEVELS])))
     values = table.numbers(name, kind)
@@ -104,13 +136,13 @@ def _input(table: Table, name: str, kind: InputKind, key_of_row: np.ndarray) -> 
 
 
 def _most_exposed(sums: np.ndarray) -> tuple[float, int, np.ndarray]:
-    """The highest leverage, its key, and how far it would fall without each column.
+    """Return the highest leverage of any key, that key, and how far the leverage would fall without each column.
 
-    At 1, some mix of the columns is zero for every key but that one.
+    At a leverage of 1, some linear combination of the columns is zero for every key but that one.
     """
     columns = sums / np.maximum(np.linalg.norm(sums.astype(float), axis=0), 1)
     inverse = np.linalg.pinv(columns.T @ columns, rcond=1e-12, hermitian=True)
-    mixes = columns @ inverse
-    leverage = (mixes * columns).sum(axis=1)
+    combinations = columns @ inverse
+    leverage = (combinations * columns).sum(axis=1)
     key = int(leverage.argmax())
-    return float(leverage[key]), key, mixes[key] ** 2 / np.maximum(inverse.diagonal(), 1e-30)
+    return float(leverage[key]), key, combinations[key] ** 2 / np.maximum(inverse.diagonal(), 1e-30)

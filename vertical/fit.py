@@ -1,6 +1,6 @@
-"""The least-squares model, and an estimate of its error on new keys, from the one matrix that is opened.
+"""Fit the ridge regression, and estimate its error on new keys, from the one Gram matrix that is decrypted.
 
-Cross-validation would open a matrix for each fold, and a fold has too few keys to hide them.
+Cross-validation would decrypt a matrix for each fold, and a fold has too few keys to hide them.
 """
 
 from typing import NamedTuple
@@ -10,77 +10,108 @@ import numpy as np
 from ..common.model.linear import PENALTIES, centred, ridge_path, squared_errors
 
 # A partner's columns rest on keys and not on rows, so they may need this many times the farm's penalty.
-CAUTIONS = (1, 2, 4, 8, 16, 64, 256)
+PARTNER_PENALTY_FACTORS = (1, 2, 4, 8, 16, 64, 256)
 
 
-class Fit(NamedTuple):
+class JointFit(NamedTuple):
+    """A ridge regression on the parties' columns, with its penalties and its estimated error."""
+
     penalty: float
+    """The ridge penalty on the weights of the farm's standardised terms."""
     partners_penalty: float
-    """Both on standardised terms."""
+    """The same for the partners' terms."""
     weights: np.ndarray
+    """A row for each output, with the bias first."""
     errors: np.ndarray
     """For each output, the summed squares to expect on as many rows of new keys."""
 
 
-def fit(gram: np.ndarray, within: np.ndarray, keys: int, own: int, outputs: int, penalty: float) -> Fit:
-    """`within` is the part of `gram` that comes from differences between the rows of one key.
+def fit_ridge(
+    gram: np.ndarray, within: np.ndarray, keys: int, farm_terms: int, outputs: int, penalty: float
+) -> JointFit:
+    """Fit a ridge regression, with one penalty for the farm's terms and another for the partners'.
 
-    The first `own` terms are the farm's. The penalties are those that make the keys' means and the rows within them
-    likeliest, each with noise of its own.
+    The penalties maximise the marginal likelihood of the keys' means and of the rows within the keys, each with noise
+    of its own.
+
+    Args:
+        gram: The Gram matrix of a column of ones, the farm's terms, the partners' terms and the targets.
+        within: The part of `gram` that comes from differences between the rows of one key.
+        keys: The number of common keys.
+        farm_terms: How many of the terms are the farm's.
+        outputs: The number of target columns.
+        penalty: The penalty on all terms, or 0 to choose both penalties.
     """
-    rows, penalties = gram[0, 0], np.array([penalty] if penalty else PENALTIES)
-    spreads = np.sqrt(centred(gram)[1].diagonal()[:-outputs].clip(1e-9) / rows)
-    is_partners, choices = np.arange(len(spreads)) >= own, []
-    for caution in CAUTIONS if is_partners.any() and not penalty else [1]:
-        units = np.r_[1, 1 / (spreads * np.where(is_partners, np.sqrt(caution), 1)), np.ones(outputs)]
-        whole, inner = (matrix * np.outer(units, units) for matrix in (gram, within))
-        surprise = _surprise(centred(whole - inner)[1], keys - 1, outputs, penalties)
-        surprise += _surprise(inner[1:, 1:], rows - keys, outputs, penalties) if rows > keys + 0.5 else 0
-        choices.append((surprise.min(), float(penalties[surprise.argmin()]), caution, units))
-    _, best, caution, units = min(choices, key=lambda choice: choice[0])
-    whole, inner = (matrix * np.outer(units, units) for matrix in (gram, within))
-    weights = ridge_path(whole, [best], outputs)[0]
-    return Fit(best, best * caution, weights * units[:-outputs], _errors(whole, inner, keys, weights, best))
-
-
-def _surprise(products: np.ndarray, freedom: float, outputs: int, penalties: np.ndarray) -> np.ndarray:
-    """For each penalty, -2 times the log of the marginal likelihood, but for a constant."""
-    strengths, directions = np.linalg.eigh(products[:-outputs, :-outputs])
-    strengths, along = strengths.clip(0), (products[-outputs:, :-outputs] @ directions) ** 2
-    left = products.diagonal()[-outputs:] - 1 / (strengths + penalties[:, None]) @ along.T
-    return freedom * np.log(left.clip(1e-6)).sum(axis=1) + outputs * np.log1p(strengths / penalties[:, None]).sum(
-        axis=1
+    rows = gram[0, 0]
+    penalties = np.array([penalty] if penalty else PENALTIES)
+    deviations = np.sqrt(centred(gram)[1].diagonal()[:-outputs].clip(1e-9) / rows)
+    is_partners = np.arange(len(deviations)) >= farm_terms
+    candidates = []
+    factors = PARTNER_PENALTY_FACTORS if is_partners.any() and not penalty else [1]
+    for factor in factors:
+        scales = np.r_[1, 1 / (deviations * np.where(is_partners, np.sqrt(factor), 1)), np.ones(outputs)]
+        scaled, scaled_within = (matrix * np.outer(scales, scales) for matrix in (gram, within))
+        deviance = _deviance(centred(scaled - scaled_within)[1], keys - 1, outputs, penalties)
+        if rows > keys + 0.5:
+            deviance += _deviance(scaled_within[1:, 1:], rows - keys, outputs, penalties)
+        candidates.append((deviance.min(), float(penalties[deviance.argmin()]), factor, scales))
+    _, best, factor, scales = min(candidates, key=lambda candidate: candidate[0])
+    scaled, scaled_within = (matrix * np.outer(scales, scales) for matrix in (gram, within))
+    weights = ridge_path(scaled, [best], outputs)[0]
+    return JointFit(
+        best,
+        best * factor,
+        weights * scales[:-outputs],
+        _generalisation_errors(scaled, scaled_within, keys, weights, best),
     )
 
 
-def _errors(gram: np.ndarray, within: np.ndarray, keys: int, weights: np.ndarray, penalty: float) -> np.ndarray:
-    """Generalised cross-validation, taken apart for the keys and for the rows within them."""
+def _deviance(products: np.ndarray, freedom: float, outputs: int, penalties: np.ndarray) -> np.ndarray:
+    """Return -2 times the log of the marginal likelihood for each penalty, up to a constant."""
+    eigenvalues, eigenvectors = np.linalg.eigh(products[:-outputs, :-outputs])
+    eigenvalues = eigenvalues.clip(0)
+    projections = (products[-outputs:, :-outputs] @ eigenvectors) ** 2
+    residuals = products.diagonal()[-outputs:] - 1 / (eigenvalues + penalties[:, None]) @ projections.T
+    log_determinants = np.log1p(eigenvalues / penalties[:, None]).sum(axis=1)
+    return freedom * np.log(residuals.clip(1e-6)).sum(axis=1) + outputs * log_determinants
+
+
+def _generalisation_errors(
+    gram: np.ndarray, within: np.ndarray, keys: int, weights: np.ndarray, penalty: float
+) -> np.ndarray:
+    """Estimate the squared errors on new keys by generalised cross-validation, between keys and within them."""
     outputs = len(weights)
     products = centred(gram)[1][:-outputs, :-outputs]
     inverse = np.linalg.inv(products + penalty * np.eye(len(products)))
-    spent_within = (inverse * within[1:-outputs, 1:-outputs]).sum()
-    spent_between = 1 + (inverse * products).sum() - spent_within
-    between, inside = (
-        squared_errors(part, weights).clip(0) / max(1 - spent / max(count, 1), 1e-3) ** 2
-        for part, spent, count in ((gram - within, spent_between, keys), (within, spent_within, gram[0, 0] - keys))
+    freedom_within = (inverse * within[1:-outputs, 1:-outputs]).sum()
+    freedom_between = 1 + (inverse * products).sum() - freedom_within
+    between_keys, within_keys = (
+        squared_errors(part, weights).clip(0) / max(1 - freedom / max(count, 1), 1e-3) ** 2
+        for part, freedom, count in (
+            (gram - within, freedom_between, keys),
+            (within, freedom_within, gram[0, 0] - keys),
+        )
     )
-    return between + inside
+    return between_keys + within_keys
 
 
-def calibrated(gram: np.ndarray, fitted: Fit) -> np.ndarray:
-    """Weights that give logits, from those that give least-squares scores of one-hot classes.
+def logit_weights(gram: np.ndarray, fitted: JointFit) -> np.ndarray:
+    """Turn weights that give least-squares scores of one-hot classes into weights that give calibrated logits.
 
-    Each class's scores are taken to be normal with one covariance, and to lie as much closer to the others' as the
-    estimated error says that they will on new keys.
+    This is linear discriminant analysis of the scores. Each class's scores are taken to be normal with one covariance,
+    and to lie as much closer to the others' as the estimated error says that they will on new keys.
     """
-    (means, products), rows, classes = centred(gram), gram[0, 0], len(fitted.weights)
-    slopes, shares = fitted.weights[:, 1:], means[-classes:]
-    spread = slopes @ products[:-classes, :-classes] @ slopes.T / rows
-    agreement = products[-classes:, :-classes] @ slopes.T / rows
+    means, products = centred(gram)
+    rows = gram[0, 0]
+    classes = len(fitted.weights)
+    slopes = fitted.weights[:, 1:]
+    shares = means[-classes:]
+    covariance = slopes @ products[:-classes, :-classes] @ slopes.T / rows
+    cross_covariance = products[-classes:, :-classes] @ slopes.T / rows
     optimism = (fitted.errors.sum() - squared_errors(gram, fitted.weights).sum()) / (2 * rows)
-    centres = agreement / shares[:, None] * max(1 - optimism / max(agreement.trace(), 1e-12), 0)
-    scatter = spread - centres.T @ (shares[:, None] * centres)
-    pull = centres @ np.linalg.pinv(scatter + 1e-4 * spread, rcond=1e-8, hermitian=True)
-    weights = pull @ fitted.weights
-    weights[:, 0] += np.log(shares) - pull @ shares - (pull * centres).sum(axis=1) / 2
+    centres = cross_covariance / shares[:, None] * max(1 - optimism / max(cross_covariance.trace(), 1e-12), 0)
+    scatter = covariance - centres.T @ (shares[:, None] * centres)
+    discriminants = centres @ np.linalg.pinv(scatter + 1e-4 * covariance, rcond=1e-8, hermitian=True)
+    weights = discriminants @ fitted.weights
+    weights[:, 0] += np.log(shares) - discriminants @ shares - (discriminants * centres).sum(axis=1) / 2
     return weights

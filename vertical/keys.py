@@ -1,4 +1,4 @@
-"""Each row's key, and finding those that two parties share by private set intersection."""
+"""Read each row's key, and find the keys that two parties share by private set intersection (PSI)."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,10 @@ MAX_KEYS = 1_000_000
 
 
 def keys_of(table: Table, headings: Sequence[str]) -> list[str]:
-    """Empty for a row that lacks a part of its key."""
+    """Return each row's key, made of its cells under `headings` without their spaces.
+
+    The key is empty for a row that lacks one of those cells.
+    """
     parts = []
     for heading in headings:
         if (column := table.column(heading)).kind == "date":
@@ -27,33 +30,40 @@ def keys_of(table: Table, headings: Sequence[str]) -> list[str]:
     return keys
 
 
-class Asker:
-    """Learns which of its keys the other has, and how many that has in all."""
+class PsiClient:
+    """The farm's side of the intersection. It learns which of its keys a partner has, and how many that has in all."""
 
     def __init__(self, keys: Sequence[str]) -> None:
         self._keys = list(keys)
         self._client = psi.client.CreateWithNewKey(True)
         self.request: bytes = self._client.CreateRequest(self._keys).SerializeToString()
 
-    def common(self, offer: bytes, response: bytes) -> set[str]:
+    def intersection(self, setup: bytes, response: bytes) -> set[str]:
+        """Return the keys that both parties have.
+
+        Args:
+            setup: The partner's `PsiServer.setup`, which holds its encrypted keys.
+            response: What the partner's `PsiServer.respond` made of this client's `request`.
+        """
         try:
-            places = self._client.GetIntersection(psi.ServerSetup.FromString(offer), psi.Response.FromString(response))
+            places = self._client.GetIntersection(psi.ServerSetup.FromString(setup), psi.Response.FromString(response))
         except (DecodeError, RuntimeError) as error:
             raise BadMessageError(f"its keys cannot be read ({error})") from None
         return {self._keys[place] for place in places}
 
 
-class Answerer:
-    """Learns how many keys the other has."""
+class PsiServer:
+    """A partner's side of the intersection. It learns only how many keys the farm has."""
 
     def __init__(self, keys: Sequence[str]) -> None:
         self._server = psi.server.CreateWithNewKey(True)
         # Whole points, in sorted order, and not a filter: a false match would join the wrong rows.
-        self.offer: bytes = self._server.CreateSetupMessage(
+        self.setup: bytes = self._server.CreateSetupMessage(
             1e-9, 1, list(keys), psi.DataStructure.RAW
         ).SerializeToString()
 
-    def response(self, request: bytes) -> bytes:
+    def respond(self, request: bytes) -> bytes:
+        """Answer a `PsiClient.request`, by encrypting the farm's encrypted keys once more."""
         try:
             return self._server.ProcessRequest(psi.Request.FromString(request)).SerializeToString()
         except (DecodeError, RuntimeError) as error:

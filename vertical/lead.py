@@ -1,4 +1,4 @@
-"""The farm, which holds the target, leads the training and gets the predictions."""
+"""The farm's side of vertical learning: it holds the target, leads the training and gets the predictions."""
 
 import json
 from collections import Counter
@@ -18,77 +18,106 @@ from ..common.io.console import counted, say
 from ..field.tables import Prediction, predictions, scores_of
 from . import requests
 from .block import require_keys
-from .keys import Asker, keys_of
+from .keys import PsiClient, keys_of
 from .links import Link
 from .outcome import write_outcome
 from .parts import PART_FILE, LeadPart, load_part
 from .products import common_keys
-from .training import trained
+from .training import train_jointly
 
 Partners = Callable[[], AbstractContextManager[list[Link]]]
+"""Opens a link to each partner, for the length of a `with` block."""
 
 
 def train(
     data: Path, keys: Sequence[str], plan: Plan, partners: Partners, out: Path, test: Path | None
 ) -> dict[str, Any]:
-    """Returns the summary."""
+    """Train a model with the partners, write the farm's part and the report, and return the summary.
+
+    Args:
+        data: The farm's table, which has the target.
+        keys: The headings of the key's columns, in the same order as the partners give theirs.
+        plan: Names the target, the inputs and the penalty.
+        partners: Opens the links to the partners.
+        out: The folder for the farm's part of the model, the summary and the report.
+        test: Other rows of the farm's to score the model on, if any.
+    """
     examples = examples_in(read_table(data, [*keys, plan.target or ""]), plan)
     say(*examples.notes)
-    row_keys, test_table = keys_of(examples.table, keys), test and read_table(test, keys)
-    asker = _asker([*row_keys, *(keys_of(test_table, keys) if test_table else ())])
+    row_keys = keys_of(examples.table, keys)
+    test_table = test and read_table(test, keys)
+    test_keys = keys_of(test_table, keys) if test_table else []
+    psi_client = _psi_client([*row_keys, *test_keys])
     with partners() as links:
-        shared = set.intersection(*(common_keys(asker, link, len(keys)) for link in links))
+        shared = set.intersection(*(common_keys(psi_client, link, len(keys)) for link in links))
         counts = dict(sorted(Counter(key for key in row_keys if key in shared).items()))
         require_keys(len(counts), 0)
         say(f"Joined {counted(sum(counts.values()), 'row')} of {len(row_keys):,}, under {counted(len(counts), 'key')}.")
-        part, outcome = trained(examples, np.array(_places(row_keys, counts)), counts, links, tuple(keys))
+        part, outcome = train_jointly(examples, np.array(_key_numbers(row_keys, counts)), counts, links, tuple(keys))
         part.save(out / PART_FILE)
         if test_table:
-            rows, answers, _ = _answers(part, test_table, links, shared)
+            rows, outputs, _ = _joint_outputs(part, test_table, links, shared)
             if not len(rows):
                 raise UserError(f"The partners have none of the keys in {test}. The model is saved in {out}.")
-            if seen := len(counts.keys() & keys_of(test_table, keys)):
+            if seen := len(counts.keys() & test_keys):
                 say(f"{test} has {counted(seen, 'key')} that the model learnt from, so its score flatters.")
-            outcome.test = scores_of(part.card, answers, test_table.take(rows))
+            outcome.test = scores_of(part.card, outputs, test_table.take(rows))
         return write_outcome(out, part, outcome, links)
 
 
 def predict(model: Path, data: Path, partners: Partners) -> list[Prediction]:
+    """Return a prediction for each row of a table, or an error for a row whose key a partner lacks.
+
+    Args:
+        model: The folder that `train` wrote.
+        data: The farm's table of rows to predict.
+        partners: Opens the links to the partners that the model was trained with.
+    """
     part = load_part(LeadPart, model)
     table = read_table(data, part.keys)
-    asker = _asker(keys_of(table, part.keys))
+    psi_client = _psi_client(keys_of(table, part.keys))
     with partners() as links:
         if sorted(link.name for link in links) != sorted(part.partners):
             raise UserError(f"This model was trained with {', '.join(part.partners)}, and needs just those.")
-        shared = set.intersection(*(common_keys(asker, link, len(part.keys)) for link in links))
-        rows, answers, strange = _answers(part, table, links, shared)
-    found = dict(zip(rows.tolist(), predictions(part.card, answers, strange), strict=True))
-    lacking = {"error": f"a partner has no row for its {' and '.join(part.keys)}"}
-    return [{"row": 0} | found.get(row, lacking) | {"row": row + 1} for row in range(len(table))]
+        shared = set.intersection(*(common_keys(psi_client, link, len(part.keys)) for link in links))
+        rows, outputs, out_of_range = _joint_outputs(part, table, links, shared)
+    by_row = dict(zip(rows.tolist(), predictions(part.card, outputs, out_of_range), strict=True))
+    unmatched = {"error": f"a partner has no row for its {' and '.join(part.keys)}"}
+    # The first "row" only puts that key first.
+    return [{"row": 0} | by_row.get(row, unmatched) | {"row": row + 1} for row in range(len(table))]
 
 
-def _places(row_keys: Sequence[str], keys: Sequence[str] | dict[str, int]) -> list[int]:
+def _key_numbers(row_keys: Sequence[str], keys: Sequence[str] | dict[str, int]) -> list[int]:
+    """Return the place of each row's key among `keys`, or -1 where it is not there."""
     place_of = {key: place for place, key in enumerate(keys)}
     return [place_of.get(key, -1) for key in row_keys]
 
 
-def _asker(keys: Sequence[str]) -> Asker:
-    return Asker(sorted(set(keys) - {""}))
+def _psi_client(keys: Sequence[str]) -> PsiClient:
+    return PsiClient(sorted(set(keys) - {""}))
 
 
-def _answers(
+def _joint_outputs(
     part: LeadPart, table: Table, links: Sequence[Link], shared: set[str]
 ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
-    """The rows whose keys all partners have, the model's answers for them, and where they are outside what was seen."""
+    """Add up the farm's and the partners' outputs for the rows whose keys are in `shared`.
+
+    Returns:
+        Those rows' numbers, the model's outputs for them, and for each of the farm's inputs and each partner, which of
+        the rows are outside the range seen in training.
+    """
     row_keys = keys_of(table, part.keys)
     keys = sorted(shared.intersection(row_keys))
-    places = np.array(_places(row_keys, keys))
+    places = np.array(_key_numbers(row_keys, keys))
     joined = table.take(rows := np.flatnonzero(places >= 0))
-    for one in part.card.columns.inputs:
-        table.column(one.name)
-    answers, strange = part.answers(terms_of(joined, part.inputs)) + part.bias, outside(joined, part.inputs)
+    for column in part.card.columns.inputs:
+        table.column(column.name)  # Raises if the column is missing.
+    outputs = part.outputs(terms_of(joined, part.inputs)) + part.bias
+    out_of_range = outside(joined, part.inputs)
     for link in links if keys else ():
-        theirs = link.arrays(requests.Answer(model=part.model), [json.dumps(dict.fromkeys(keys, 1)).encode()])
-        answers += theirs["answers"].reshape(len(keys), -1)[places[rows]]
-        strange[f"the columns of {link.name}"] = theirs["outside"].reshape(len(keys))[places[rows]] > 0
-    return rows, answers, strange
+        reply = link.request_arrays(
+            requests.PartialPredictionRequest(model=part.model), [json.dumps(dict.fromkeys(keys, 1)).encode()]
+        )
+        outputs += reply["answers"].reshape(len(keys), -1)[places[rows]]
+        out_of_range[f"the columns of {link.name}"] = reply["outside"].reshape(len(keys))[places[rows]] > 0
+    return rows, outputs, out_of_range

@@ -1,4 +1,4 @@
-"""The summary and the report of a vertical training, which stay with the farm."""
+"""Write the summary and the report of a vertical training, which stay with the farm."""
 
 import json
 from collections.abc import Sequence
@@ -21,19 +21,30 @@ from .parts import LeadPart
 
 
 @dataclass
-class Outcome:
+class TrainingOutcome:
+    """How many rows and keys a training joined, and how good its model is."""
+
     rows: int
     keys: int
     error: float
+    """The estimate for new keys: the RMSE, or for classes the root of the Brier score."""
     error_alone: float
-    """Estimates for new keys: the RMSE, or for classes the root of the Brier score."""
+    """The same for a model of the farm's own columns."""
     partners_penalty: float
     test: TestScores | NumberScores | None = None
 
 
-def write_outcome(out: Path, part: LeadPart, outcome: Outcome, links: Sequence[Link]) -> dict[str, Any]:
-    schema, classes = part.card.columns, part.card.classes
+def write_outcome(out: Path, part: LeadPart, outcome: TrainingOutcome, links: Sequence[Link]) -> dict[str, Any]:
+    """Write the summary and the report into the folder `out`, tell the user the scores, and return the summary."""
+    schema = part.card.columns
+    classes = part.card.classes
     weights = {"head.weight": np.array(part.weights), "head.bias": np.array(part.bias)}
+    if outcome.test:
+        scores = dict(outcome.test)
+    elif classes:
+        scores = {}
+    else:
+        scores = {"rmse": outcome.error}
     summary = to_jsonable_python(
         {
             "format_version": FORMAT_VERSION,
@@ -41,7 +52,7 @@ def write_outcome(out: Path, part: LeadPart, outcome: Outcome, links: Sequence[L
             "joined_rows": outcome.rows,
             "joined_keys": outcome.keys,
             "scored_on": "test" if outcome.test else "estimate",
-            **(dict(outcome.test) if outcome.test else {} if classes else {"rmse": outcome.error}),
+            **scores,
             "estimated_error": outcome.error,
             "estimated_error_alone": outcome.error_alone,
             "partners_penalty": outcome.partners_penalty,
@@ -56,8 +67,8 @@ def write_outcome(out: Path, part: LeadPart, outcome: Outcome, links: Sequence[L
         f"Estimated {measure} on new keys: {outcome.error:.4g}, "
         f"against {outcome.error_alone:.4g} from the farm's own columns."
     )
-    say(
-        *([f"On the test rows: {outcome.test.describe('row')}."] if outcome.test else []),
-        f"The report is {write_report(out, summary)}.",
-    )
+    report = write_report(out, summary)
+    if outcome.test:
+        say(f"On the test rows: {outcome.test.describe('row')}.")
+    say(f"The report is {report}.")
     return summary

@@ -1,4 +1,4 @@
-"""A weather bureau or a soil lab: one row for each key, and no target."""
+"""A partner's side of vertical learning. A partner, such as a soil lab, has one row for each key and no target."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,106 +16,125 @@ from ..common.io.console import counted, say
 from ..common.limits import MAX_EXAMPLES
 from ..common.protocol.compression import pack
 from . import requests
-from .block import Block, require_keys
-from .keys import Answerer, keys_of
-from .parts import PART_FILE, Part, load_part
+from .block import ColumnBlock, require_keys
+from .keys import PsiServer, keys_of
+from .parts import PART_FILE, ModelPart, load_part
 from .sealed import Multiplier, Sealer, keys_at_once
 
 
 class Partner(NumPyClient):
-    """Its parts of models are kept under `out`, each in a folder with the model's name."""
+    """Answers the farm's requests from one table, as a Flower client.
+
+    Args:
+        data: The partner's table.
+        keys: The headings of the key's columns, in the same order as the farm gives its own.
+        plan: Says which columns are inputs, and which of them are categories.
+        out: Where its parts of models are kept, each in a folder with the model's name.
+    """
 
     def __init__(self, data: Path, keys: Sequence[str], plan: Plan, out: Path) -> None:
         self.is_done = False
         self.dismissal: str | None = None
-        self._table, self._keys, self._out = read_table(data, keys), tuple(keys), out
+        """Why this party cannot go on, if it cannot."""
+        self._table = read_table(data, keys)
+        self._keys = tuple(keys)
+        self._out = out
         self._kinds, notes = inputs_in(self._table, plan, without=keys)
         say(*self._table.notes, *notes)
         self._row_of = self._rows_by_key()
-        self._answerer = Answerer(list(self._row_of))
-        self._block: Block | None = None
-        self._by_key = self._sums = np.empty((0, 0), np.int64)
-        self._sealer = Sealer()
+        self._psi_server = PsiServer(list(self._row_of))
+        self._block: ColumnBlock | None = None
+        self._terms_by_key = self._sums = np.empty((0, 0), np.int64)
+        self._key_holder = Sealer()
         self._multiplier: Multiplier | None = None
 
     def fit(self, parameters: NDArrays, config: dict[str, Scalar]) -> tuple[NDArrays, int, dict[str, Scalar]]:
-        ask = requests.ASK.validate_json(str(config.get("ask")))
+        """Answer the request in `config`, whose attachments are the `parameters`, or decline it."""
+        request = requests.PARTNER_REQUEST.validate_json(str(config.get("request")))
         try:
-            reply = self._reply(ask, [array.tobytes() for array in parameters])
+            reply = self._reply(request, [array.tobytes() for array in parameters])
         except UserError as error:
-            # The cause may quote a cell.
+            # The cause may quote a cell, so it stays here and the farm hears only of a refusal.
             self.dismissal = str(error)
             return [], 0, {"declined": True}
         return [np.frombuffer(part, np.uint8) for part in reply], 0, {}
 
-    def receiving(self, received: int, size: int) -> None: ...
+    def receiving(self, received: int, size: int) -> None:
+        """Ignore the progress of a download, which the connection reports to its watcher."""
 
-    def _reply(self, ask: requests.Ask, attached: list[bytes]) -> list[bytes]:
-        match ask, attached:
-            case requests.Match(), [request]:
-                if ask.key_columns != len(self._keys):
+    def _reply(self, request: requests.PartnerRequest, attached: list[bytes]) -> list[bytes]:
+        match request, attached:
+            case requests.IntersectionRequest(), [psi_request]:
+                if request.key_columns != len(self._keys):
                     raise UserError(
-                        f"The farm's key has {counted(ask.key_columns, 'column')}. Give the same in --keys."
+                        f"The farm's key has {counted(request.key_columns, 'column')}. Give the same in --keys."
                     )
-                return [self._answerer.offer, self._answerer.response(request)]
-            case requests.Join(), [keys]:
+                return [self._psi_server.setup, self._psi_server.respond(psi_request)]
+            case requests.OwnGramRequest(), [keys]:
                 return [pack({"gram": self._join(requests.COUNTED_KEYS.validate_json(keys)).gram()})]
-            case requests.Answer(), [keys]:
-                return [self._answer(ask.model, list(requests.COUNTED_KEYS.validate_json(keys)))]
-            case requests.Leave(), []:
-                self.is_done, self.dismissal = not ask.failure, self.dismissal or ask.failure or None
+            case requests.PartialPredictionRequest(), [keys]:
+                return [self._partial_prediction(request.model, list(requests.COUNTED_KEYS.validate_json(keys)))]
+            case requests.LeaveRequest(), []:
+                self.is_done = not request.failure
+                self.dismissal = self.dismissal or request.failure or None
                 return []
         if self._block is None:
             raise UserError("This party has started again since the training began. Run all the commands again.")
-        return self._reply_when_joined(ask, attached, self._block)
+        return self._reply_when_joined(request, attached, self._block)
 
-    def _reply_when_joined(self, ask: requests.Ask, attached: list[bytes], block: Block) -> list[bytes]:
-        match ask, attached:
-            case requests.Seal(), []:
+    def _reply_when_joined(
+        self, request: requests.PartnerRequest, attached: list[bytes], block: ColumnBlock
+    ) -> list[bytes]:
+        match request, attached:
+            case requests.EncryptedColumnsRequest(), []:
                 return [
-                    self._sealer.public_key,
-                    *self._sealer.sealed(self._sums[ask.start :][: keys_at_once(block.width)]),
+                    self._key_holder.public_key,
+                    *self._key_holder.sealed(self._sums[request.start :][: keys_at_once(block.width)]),
                 ]
-            case requests.Multiply(), [public_key, *sealed]:
-                require_keys(len(self._by_key), ask.width)
-                if not (ask.start and self._multiplier):
-                    self._multiplier = Multiplier(public_key, ask.width, block.width - 1)
-                self._multiplier.add(sealed, self._by_key[ask.start :][: keys_at_once(ask.width)])
-                return self._multiplier.products() if ask.start + keys_at_once(ask.width) >= len(self._by_key) else []
-            case requests.Open(), _:
-                return [pack({"products": self._sealer.opened(attached, block.width)})]
-            case requests.Keep(), [] if np.shape(ask.weights)[1:] == (block.width - 1,):
-                Part(model=ask.model, keys=self._keys, inputs=block.inputs, weights=ask.weights).save(
-                    self._out / ask.model / PART_FILE
+            case requests.EncryptedProductsRequest(), [public_key, *ciphertexts]:
+                require_keys(len(self._terms_by_key), request.width)
+                if not (request.start and self._multiplier):
+                    self._multiplier = Multiplier(public_key, request.width, block.width - 1)
+                self._multiplier.add(ciphertexts, self._terms_by_key[request.start :][: keys_at_once(request.width)])
+                is_last_batch = request.start + keys_at_once(request.width) >= len(self._terms_by_key)
+                return self._multiplier.products() if is_last_batch else []
+            case requests.DecryptedProductsRequest(), _:
+                return [pack({"products": self._key_holder.opened(attached, block.width)})]
+            case requests.SavePartRequest(), [] if np.shape(request.weights)[1:] == (block.width - 1,):
+                ModelPart(model=request.model, keys=self._keys, inputs=block.inputs, weights=request.weights).save(
+                    self._out / request.model / PART_FILE
                 )
-                say(f"This party's part of the model is in {self._out / ask.model}. Predictions need it.")
+                say(f"This party's part of the model is in {self._out / request.model}. Predictions need it.")
                 return []
-        raise BadMessageError(f"its {ask.kind} does not fit what came before")
+        raise BadMessageError(f"its {request.kind} does not fit what came before")
 
-    def _join(self, counts: dict[str, int]) -> Block:
+    def _join(self, counts: dict[str, int]) -> ColumnBlock:
+        """Build this party's block, with each key's row repeated as often as the farm has that key."""
         if sum(counts.values()) > MAX_EXAMPLES:
             raise BadMessageError(f"it claims over {MAX_EXAMPLES:,} rows")
         require_keys(len(counts), 0)
         repeats = np.array(list(counts.values()))
         joined = self._table.take(np.repeat(self._rows(list(counts)), repeats))
-        self._block = block = Block.of(joined, self._kinds, np.repeat(np.arange(len(counts)), repeats))
+        self._block = block = ColumnBlock.of(joined, self._kinds, np.repeat(np.arange(len(counts)), repeats))
         if not block.inputs:
             raise UserError(f"{self._table.path} has no column beside its keys that varies among the common keys.")
-        self._sums = block.sums()
-        self._by_key = self._sums[:, 1:] // repeats[:, None]
+        self._sums = block.sums_by_key()
+        self._terms_by_key = self._sums[:, 1:] // repeats[:, None]
         say(
             f"{self._table.path}: {counted(len(counts), 'key')} in common, for: "
-            f"{', '.join(one.name for one in block.inputs)}."
+            f"{', '.join(column.name for column in block.inputs)}."
         )
         return block
 
-    def _answer(self, model: str, keys: list[str]) -> bytes:
-        part, table = load_part(Part, self._out / model), self._table.take(self._rows(keys))
-        for one in part.inputs:
-            table.column(one.name)
+    def _partial_prediction(self, model: str, keys: list[str]) -> bytes:
+        """Pack this party's share of the outputs for `keys`, and which keys are outside the range seen in training."""
+        part = load_part(ModelPart, self._out / model)
+        table = self._table.take(self._rows(keys))
+        for column in part.inputs:
+            table.column(column.name)  # Raises if the column is missing.
         is_outside = np.any([np.zeros(len(keys)), *outside(table, part.inputs).values()], axis=0)
         say(f"{self._table.path}: answering for {counted(len(keys), 'key')}.")
-        return pack({"answers": part.answers(terms_of(table, part.inputs)), "outside": is_outside.astype(np.int64)})
+        return pack({"answers": part.outputs(terms_of(table, part.inputs)), "outside": is_outside.astype(np.int64)})
 
     def _rows(self, keys: list[str]) -> np.ndarray:
         if not self._row_of.keys() >= set(keys):
@@ -123,7 +142,9 @@ class Partner(NumPyClient):
         return np.array([self._row_of[key] for key in keys], int)
 
     def _rows_by_key(self) -> dict[str, int]:
-        rows, table = {}, self._table
+        """Return the row of each key. A key may repeat only in rows that agree in every input."""
+        rows = {}
+        table = self._table
         for row, key in enumerate(keys_of(table, self._keys)):
             if key and (first := rows.setdefault(key, row)) != row and not self._are_equal(first, row):
                 raise UserError(
@@ -132,5 +153,7 @@ class Partner(NumPyClient):
                 )
         return rows
 
-    def _are_equal(self, one: int, other: int) -> bool:
-        return all(len(self._table.column(name).take(np.array([one, other])).levels[0]) == 1 for name in self._kinds)
+    def _are_equal(self, row: int, other_row: int) -> bool:
+        return all(
+            len(self._table.column(name).take(np.array([row, other_row])).levels[0]) == 1 for name in self._kinds
+        )

@@ -1,4 +1,4 @@
-"""Getting the products of all parties' columns, with no column in the clear."""
+"""Compute the products of all parties' columns, with no column sent in the clear."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -9,44 +9,77 @@ import numpy as np
 
 from ..common.io.console import progress
 from . import requests
-from .block import Block
-from .keys import Asker
+from .block import ColumnBlock
+from .keys import PsiClient
 from .links import Link
 from .sealed import Sealer, keys_at_once
 
 
-def common_keys(asker: Asker, link: Link, key_columns: int) -> set[str]:
-    offer, response = link.ask(requests.Match(key_columns=key_columns), [asker.request])
-    return asker.common(offer, response)
+def common_keys(psi_client: PsiClient, link: Link, key_columns: int) -> set[str]:
+    """Return the farm's keys that this partner has too, by private set intersection.
+
+    Args:
+        psi_client: Holds the farm's keys.
+        link: Reaches the partner.
+        key_columns: How many columns make a key. The partner checks that against its own.
+    """
+    setup, response = link.ask(requests.IntersectionRequest(key_columns=key_columns), [psi_client.request])
+    return psi_client.intersection(setup, response)
 
 
-def joint_gram(own: Block, counts: Mapping[str, int], links: Sequence[Link]) -> tuple[np.ndarray, list[slice]]:
-    """The farm's columns come first, and then each partner's, at the places that are returned."""
-    grams = [link.arrays(requests.Join(), [json.dumps(counts).encode()])["gram"][1:, 1:] for link in links]
-    ends = list(accumulate(map(len, grams), initial=own.width))
-    places, gram = list(map(slice, ends, ends[1:])), np.zeros((ends[-1], ends[-1]))
-    sealer, sums, first = Sealer(), own.sums(), slice(0, own.width)
-    gram[first, first] = own.gram()
+def joint_gram(block: ColumnBlock, counts: Mapping[str, int], links: Sequence[Link]) -> tuple[np.ndarray, list[slice]]:
+    """Compute the Gram matrix of all parties' columns.
 
-    def seal_own(start: int) -> list[bytes]:
-        return [sealer.public_key, *sealer.sealed(sums[start:][: keys_at_once(own.width)])]
+    Args:
+        block: The farm's columns.
+        counts: The common keys, in the block's order, each with its number of rows.
+        links: Reach the partners.
 
-    def seal_by(link: Link, start: int) -> list[bytes]:
-        return link.ask(requests.Seal(start=start))
+    Returns:
+        The matrix, in which the farm's columns come first, and the slice that each partner's columns take in it.
+    """
+    grams = [
+        link.request_arrays(requests.OwnGramRequest(), [json.dumps(counts).encode()])["gram"][1:, 1:] for link in links
+    ]
+    ends = list(accumulate(map(len, grams), initial=block.width))
+    places = list(map(slice, ends, ends[1:]))
+    gram = np.zeros((ends[-1], ends[-1]))
+    key_holder = Sealer()
+    sums = block.sums_by_key()
+    farm_place = slice(0, block.width)
+    gram[farm_place, farm_place] = block.gram()
 
-    for link, place, theirs in zip(links, places, grams, strict=True):
-        gram[place, place] = theirs
-        gram[first, place] = sealer.opened(_multiplied(seal_own, own.width, link, len(counts)), own.width) * own.step**2
-    for (one, here), (other, there) in combinations(zip(links, places, strict=True), 2):
-        products = _multiplied(partial(seal_by, one), 1 + here.stop - here.start, other, len(counts))
-        gram[here, there] = one.arrays(requests.Open(), products)["products"][1:] * own.step**2
+    def encrypt_at_farm(start: int) -> list[bytes]:
+        return [key_holder.public_key, *key_holder.sealed(sums[start:][: keys_at_once(block.width)])]
+
+    def encrypt_at_partner(link: Link, start: int) -> list[bytes]:
+        return link.ask(requests.EncryptedColumnsRequest(start=start))
+
+    for link, place, partner_gram in zip(links, places, grams, strict=True):
+        gram[place, place] = partner_gram
+        products = _encrypted_products(encrypt_at_farm, block.width, link, len(counts))
+        gram[farm_place, place] = key_holder.opened(products, block.width) * block.step**2
+    # Between two partners, the farm only relays ciphertexts and is told the products.
+    for (encrypting, rows), (multiplying, columns) in combinations(zip(links, places, strict=True), 2):
+        width = 1 + rows.stop - rows.start  # With the partner's column of ones.
+        products = _encrypted_products(partial(encrypt_at_partner, encrypting), width, multiplying, len(counts))
+        decrypted = encrypting.request_arrays(requests.DecryptedProductsRequest(), products)["products"]
+        gram[rows, columns] = decrypted[1:] * block.step**2
     return np.triu(gram) + np.triu(gram, 1).T, places
 
 
-def _multiplied(seal: Callable[[int], list[bytes]], width: int, link: Link, keys: int) -> list[bytes]:
+def _encrypted_products(encrypt: Callable[[int], list[bytes]], width: int, link: Link, keys: int) -> list[bytes]:
+    """Have a partner multiply its columns with another party's encrypted ones, and return the encrypted products.
+
+    Args:
+        encrypt: Gives the other party's public key, and its ciphertexts for the batch of keys that starts there.
+        width: The number of encrypted columns.
+        link: Reaches the partner that multiplies.
+        keys: The number of common keys.
+    """
     products = []
     with progress(f"Multiplying under encryption with {link.name}") as on_progress:
         for start in range(0, keys, keys_at_once(width)):
             on_progress(start / keys)
-            products = link.ask(requests.Multiply(start=start, width=width), seal(start))
+            products = link.ask(requests.EncryptedProductsRequest(start=start, width=width), encrypt(start))
     return products

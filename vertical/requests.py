@@ -1,4 +1,4 @@
-"""What the farm asks of a partner. Each ask is one call of Flower's `fit`, with any bytes as its arrays."""
+"""The requests that the farm sends to a partner. Each is one call of Flower's `fit`, with any bytes as its arrays."""
 
 from typing import Annotated, Literal
 
@@ -6,63 +6,86 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter
 
 from ..common.data.tables.schema import MAX_TERMS
 
-Width = Annotated[int, Field(ge=1, le=MAX_TERMS)]
+ColumnCount = Annotated[int, Field(ge=1, le=MAX_TERMS)]
 
 
-class _Ask(BaseModel):
+class _PartnerMessage(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Match(_Ask):
-    """Answer the attached request for the common keys."""
+class IntersectionRequest(_PartnerMessage):
+    """Asks for the partner's half of the private set intersection, whose first message is attached."""
 
-    kind: Literal["match"] = "match"
+    kind: Literal["intersection"] = "intersection"
     key_columns: int
 
 
-class Join(_Ask):
-    """Take the attached keys, each with its number of rows, and give the products of your own columns."""
+class OwnGramRequest(_PartnerMessage):
+    """Asks for the Gram matrix of the partner's own columns, over the attached keys with their numbers of rows."""
 
-    kind: Literal["join"] = "join"
+    kind: Literal["own-gram"] = "own-gram"
 
 
-class Seal(_Ask):
-    """Give your public key, and your sealed columns for the keys from `start`."""
+class EncryptedColumnsRequest(_PartnerMessage):
+    """Asks for the partner's public key, and its encrypted columns for the batch of keys from `start`."""
 
-    kind: Literal["seal"] = "seal"
+    kind: Literal["encrypted-columns"] = "encrypted-columns"
     start: NonNegativeInt
 
 
-class Multiply(_Ask):
-    """Multiply what another party has sealed. After the last keys, give the products."""
+class EncryptedProductsRequest(_PartnerMessage):
+    """Asks the partner to multiply its columns with another party's, for the batch of keys from `start`.
 
-    kind: Literal["multiply"] = "multiply"
+    The other party's public key and ciphertexts are attached. The reply is empty until the last batch, and then holds
+    the encrypted products.
+    """
+
+    kind: Literal["encrypted-products"] = "encrypted-products"
     start: NonNegativeInt
-    width: Width
+    width: ColumnCount
+    """The number of encrypted columns."""
 
 
-class Open(_Ask):
-    kind: Literal["open"] = "open"
+class DecryptedProductsRequest(_PartnerMessage):
+    """Asks the partner to decrypt the attached products, which another partner made from its encrypted columns."""
+
+    kind: Literal["decrypted-products"] = "decrypted-products"
 
 
-class Keep(_Ask):
-    kind: Literal["keep"] = "keep"
+class SavePartRequest(_PartnerMessage):
+    """Asks the partner to store these weights of its columns, as its part of the model named `model`."""
+
+    kind: Literal["save-part"] = "save-part"
     model: str = Field(pattern=r"^[0-9a-f]{32}$")
     weights: list[list[float]]
 
 
-class Answer(_Ask):
-    """For the attached keys, give your part of the prediction, and whether a cell is outside what was seen."""
+class PartialPredictionRequest(_PartnerMessage):
+    """Asks for the partner's share of the outputs for the attached keys.
 
-    kind: Literal["answer"] = "answer"
+    The reply also says which keys have a cell outside the range seen in training.
+    """
+
+    kind: Literal["partial-prediction"] = "partial-prediction"
     model: str = Field(pattern=r"^[0-9a-f]{32}$")
 
 
-class Leave(_Ask):
+class LeaveRequest(_PartnerMessage):
+    """Tells the partner that the work is over. `failure` gives the reason if it did not succeed."""
+
     kind: Literal["leave"] = "leave"
     failure: str = Field(default="", max_length=1000)
 
 
-Ask = Match | Join | Seal | Multiply | Open | Keep | Answer | Leave
-ASK: TypeAdapter[Ask] = TypeAdapter(Annotated[Ask, Field(discriminator="kind")])
+PartnerRequest = (
+    IntersectionRequest
+    | OwnGramRequest
+    | EncryptedColumnsRequest
+    | EncryptedProductsRequest
+    | DecryptedProductsRequest
+    | SavePartRequest
+    | PartialPredictionRequest
+    | LeaveRequest
+)
+PARTNER_REQUEST: TypeAdapter[PartnerRequest] = TypeAdapter(Annotated[PartnerRequest, Field(discriminator="kind")])
 COUNTED_KEYS = TypeAdapter(dict[str, Annotated[int, Field(ge=1)]])

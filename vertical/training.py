@@ -1,4 +1,4 @@
-"""From the joined rows to each party's part of the model."""
+"""Train a vertical model, from the joined rows to each party's part of it."""
 
 import secrets
 
@@ -11,58 +11,79 @@ from ..common.errors import UserError
 from ..common.limits import MIN_GROUP_SIZE
 from ..common.model.card import ModelCard
 from . import requests
-from .block import Block
-from .fit import Fit, calibrated, fit
+from .block import ColumnBlock
+from .fit import JointFit, fit_ridge, logit_weights
 from .links import Link
-from .outcome import Outcome
+from .outcome import TrainingOutcome
 from .parts import LeadPart
 from .products import joint_gram
 
 NORMAL_MARGIN = 1.645
+"""Nine in ten normal errors lie within this many standard deviations."""
 
 
-def trained(
+def train_jointly(
     examples: Examples, key_of_row: np.ndarray, counts: dict[str, int], links: list[Link], keys: tuple[str, ...]
-) -> tuple[LeadPart, Outcome]:
+) -> tuple[LeadPart, TrainingOutcome]:
+    """Fit the model to all parties' columns, and send each partner its weights.
+
+    Args:
+        examples: The farm's rows.
+        key_of_row: For each of those rows, the place of its key in `counts`, or -1 if a partner lacks the key.
+        counts: The common keys, each with its number of rows.
+        links: Reach the partners.
+        keys: The headings of the key's columns.
+
+    Returns:
+        The farm's part of the model, which is not saved yet, and how good the model is.
+    """
     joined = np.flatnonzero(key_of_row >= 0)
     target, classes, targets = _targets(examples, joined, key_of_row[joined])
-    block = Block.of(examples.table.take(joined), examples.inputs, key_of_row[joined], targets)
+    block = ColumnBlock.of(examples.table.take(joined), examples.inputs, key_of_row[joined], targets)
     outputs = targets.shape[1]
     gram, places = joint_gram(block, counts, links)
-    sums, within = block.sums() * block.step, np.zeros_like(gram)
+    sums = block.sums_by_key() * block.step
+    within = np.zeros_like(gram)
     within[: block.width, : block.width] = block.gram() - sums.T @ (sums / sums[:, :1])
 
-    def fit_with(terms: np.ndarray) -> tuple[np.ndarray, Fit]:
-        order = np.ix_(*[np.concatenate([terms, np.arange(block.width - outputs, block.width)])] * 2)
-        return gram[order], fit(
+    def fit_with(terms: np.ndarray) -> tuple[np.ndarray, JointFit]:
+        """Return the Gram matrix of these columns with the targets last, and the fit to it."""
+        columns = np.concatenate([terms, np.arange(block.width - outputs, block.width)])
+        order = np.ix_(columns, columns)
+        return gram[order], fit_ridge(
             gram[order], within[order], len(counts), block.width - outputs - 1, outputs, examples.plan.penalty
         )
 
-    own = np.arange(block.width - outputs)
-    ordered, together = fit_with(np.concatenate([own, np.arange(block.width, len(gram))]))
-    weights, name = calibrated(ordered, together) if classes else together.weights, secrets.token_hex(16)
+    farm_columns = np.arange(block.width - outputs)
+    ordered, joint = fit_with(np.concatenate([farm_columns, np.arange(block.width, len(gram))]))
+    weights = logit_weights(ordered, joint) if classes else joint.weights
+    model_name = secrets.token_hex(16)
     for link, place in zip(links, places, strict=True):
-        link.ask(requests.Keep(model=name, weights=weights[:, place.start - outputs : place.stop - outputs].tolist()))
+        # In `gram` the targets come before the partners' columns, and they have no weights.
+        partner_weights = weights[:, place.start - outputs : place.stop - outputs]
+        link.ask(requests.SavePartRequest(model=model_name, weights=partner_weights.tolist()))
     error, error_alone = (
-        target.scale * float(np.sqrt(one.errors.sum() / len(joined))) for one in (together, fit_with(own)[1])
+        target.scale * float(np.sqrt(fitted.errors.sum() / len(joined)))
+        for fitted in (joint, fit_with(farm_columns)[1])
     )
     schema = Schema(
-        target=target, inputs=block.inputs, penalty=together.penalty, margin=None if classes else NORMAL_MARGIN * error
+        target=target, inputs=block.inputs, penalty=joint.penalty, margin=None if classes else NORMAL_MARGIN * error
     )
     card = ModelCard.of_table(schema, classes)
     part = LeadPart(
-        model=name,
+        model=model_name,
         keys=keys,
         inputs=block.inputs,
-        weights=weights[:, own[1:]].tolist(),
+        weights=weights[:, farm_columns[1:]].tolist(),
         card=card,
         bias=weights[:, 0].tolist(),
         partners=tuple(link.name for link in links),
     )
-    return part, Outcome(len(joined), len(counts), error, error_alone, together.partners_penalty)
+    return part, TrainingOutcome(len(joined), len(counts), error, error_alone, joint.partners_penalty)
 
 
 def _targets(examples: Examples, rows: np.ndarray, key_of_row: np.ndarray) -> tuple[Input, tuple[str, ...], np.ndarray]:
+    """Return the target's description, its classes if any, and its standardised or one-hot values in `rows`."""
     name = examples.plan.target or ""
     if not examples.labels[0]:
         values = examples.table.numbers(name)[rows]
@@ -75,10 +96,10 @@ def _targets(examples: Examples, rows: np.ndarray, key_of_row: np.ndarray) -> tu
         )
     labels = [examples.labels[int(row)] for row in rows]
     classes = distinct_classes(set(labels))
-    hot = np.eye(len(classes))[class_numbers(labels, classes)]
-    for one, column in zip(classes, hot.T, strict=True):
+    one_hot = np.eye(len(classes))[class_numbers(labels, classes)]
+    for class_name, column in zip(classes, one_hot.T, strict=True):
         if len(classes) < 2 or len(np.unique(key_of_row[column > 0])) < MIN_GROUP_SIZE:
             raise UserError(
-                f"{name} needs two classes or more, each under {MIN_GROUP_SIZE} keys. Check the class '{one}'."
+                f"{name} needs two classes or more, each under {MIN_GROUP_SIZE} keys. Check the class '{class_name}'."
             )
-    return Input(name=name, kind="category"), classes, hot
+    return Input(name=name, kind="category"), classes, one_hot
