@@ -1,4 +1,4 @@
-"""Spoiling the photos of virtual farms as a plan's troubles say."""
+"""Apply the corruptions in a plan's `troubles` to the photos of virtual farms."""
 
 import io
 from collections.abc import Sequence
@@ -17,61 +17,83 @@ from ..common.errors import UserError
 from ..common.io.files import write_atomically
 from .troubles import chosen_farms
 
-Shares = dict[str, list[Photo]]
+PhotosByFarm = dict[str, list[Photo]]
 
-SIDE = 256
-BLUR, NOISE, DARKNESS = 5, 60, 0.12
+IMAGE_SIDE = 256
+BLUR_RADIUS = 5
+NOISE_DEVIATION = 60
+DARK_BRIGHTNESS = 0.12
 
 
-def corrupt_photos(shares: Shares, plan: Plan, folder: Path) -> Shares:
-    """Altered photos are written into `folder`. Farms are chosen by their sizes before any trouble."""
-    sizes, shares = {farm: len(share) for farm, share in shares.items()}, dict(shares)
-    classes = distinct_classes(photo.label for share in shares.values() for photo in share)
+def corrupt_photos(partition: PhotosByFarm, plan: Plan, folder: Path) -> PhotosByFarm:
+    """Return each farm's photos after the plan's corruptions, applied in order.
+
+    Farms are chosen by their sizes before any corruption.
+
+    Args:
+        partition: Each farm's clean photos. A farm that no trouble touches keeps the same list object.
+        plan: Gives the `troubles` and the seed.
+        folder: Where the altered photos are written.
+    """
+    sizes = {farm: len(farm_photos) for farm, farm_photos in partition.items()}
+    partition = dict(partition)
+    classes = distinct_classes(photo.label for farm_photos in partition.values() for photo in farm_photos)
     for number, trouble in enumerate(plan.troubles):
-        rng, farms = np.random.default_rng([plan.seed, number]), chosen_farms(trouble, sizes)
+        rng = np.random.default_rng([plan.seed, number])
+        farms = chosen_farms(trouble, sizes)
         if unknown := unknown_classes([name for name in (trouble.of, trouble.to) if name], classes):
             raise UserError(f"A trouble names the class '{unknown[0]}', and the photos have {', '.join(classes)}.")
         if trouble.kind == "rare-class":
-            shares = _with_rare_class(shares, trouble, farms, rng)
+            partition = _with_rare_class(partition, trouble, farms, rng)
         elif trouble.kind != "no-training":
             for farm in farms:
-                hit = set(_some_of(shares[farm], trouble, rng))
-                spoilt = (_spoilt(p, trouble, classes, rng, folder) if p in hit else [p] for p in shares[farm])
-                shares[farm] = [photo for photos in spoilt for photo in photos]
-    return shares
+                affected = set(_sample_affected(partition[farm], trouble, rng))
+                corrupted = (
+                    _corrupt(photo, trouble, classes, rng, folder) if photo in affected else [photo]
+                    for photo in partition[farm]
+                )
+                partition[farm] = [photo for photos in corrupted for photo in photos]
+    return partition
 
 
-def _some_of(photos: Sequence[Photo], trouble: Trouble, rng: np.random.Generator) -> list[Photo]:
-    fitting = [photo for photo in photos if _fits(photo, trouble)]
-    return [fitting[row] for row in rng.permutation(len(fitting))[: round(trouble.share * len(fitting))]]
+def _sample_affected(photos: Sequence[Photo], trouble: Trouble, rng: np.random.Generator) -> list[Photo]:
+    """Draw the trouble's share of the photos that it applies to."""
+    eligible = [photo for photo in photos if _applies_to(photo, trouble)]
+    return [eligible[row] for row in rng.permutation(len(eligible))[: round(trouble.share * len(eligible))]]
 
 
-def _fits(photo: Photo, trouble: Trouble) -> bool:
+def _applies_to(photo: Photo, trouble: Trouble) -> bool:
     return not trouble.of or class_key(photo.label) == class_key(trouble.of)
 
 
-def _with_rare_class(shares: Shares, trouble: Trouble, farms: list[str], rng: np.random.Generator) -> Shares:
-    """Only these farms have it."""
-    left = _some_of([photo for share in shares.values() for photo in share], trouble, rng)
-    others = {farm: [photo for photo in share if not _fits(photo, trouble)] for farm, share in shares.items()}
-    return others | {farm: others[farm] + left[place :: len(farms)] for place, farm in enumerate(farms)}
+def _with_rare_class(
+    partition: PhotosByFarm, trouble: Trouble, farms: list[str], rng: np.random.Generator
+) -> PhotosByFarm:
+    """Keep only a share of one class's photos, and give them all to `farms`."""
+    remaining = _sample_affected([photo for farm_photos in partition.values() for photo in farm_photos], trouble, rng)
+    others = {
+        farm: [photo for photo in farm_photos if not _applies_to(photo, trouble)]
+        for farm, farm_photos in partition.items()
+    }
+    return others | {farm: others[farm] + remaining[place :: len(farms)] for place, farm in enumerate(farms)}
 
 
-def _spoilt(
+def _corrupt(
     photo: Photo, trouble: Trouble, classes: Sequence[str], rng: np.random.Generator, folder: Path
 ) -> list[Photo]:
+    """Return what takes a photo's place: its copies, a relabelled or altered photo, or nothing if that is unusable."""
     if trouble.kind == "copies":
         return [photo] * trouble.times
     if trouble.kind == "wrong-labels":
         others = [name for name in classes if class_key(name) != class_key(photo.label)] or [photo.label]
         return [replace(photo, label=trouble.to or others[rng.integers(len(others))])]
-    image = Image.fromarray(pixels := decode(photo.path, SIDE))
+    image = Image.fromarray(pixels := decode(photo.path, IMAGE_SIDE))
     if trouble.kind == "noisy":
-        image = Image.fromarray((pixels + rng.normal(0, NOISE, pixels.shape)).clip(0, 255).astype(np.uint8))
+        image = Image.fromarray((pixels + rng.normal(0, NOISE_DEVIATION, pixels.shape)).clip(0, 255).astype(np.uint8))
     elif trouble.kind == "blurred":
-        image = image.filter(ImageFilter.GaussianBlur(BLUR))
+        image = image.filter(ImageFilter.GaussianBlur(BLUR_RADIUS))
     else:
-        image = ImageEnhance.Brightness(image).enhance(DARKNESS)
+        image = ImageEnhance.Brightness(image).enhance(DARK_BRIGHTNESS)
     image.save(content := io.BytesIO(), "JPEG", quality=90)
     write_atomically(path := folder / f"{trouble.kind}-{photo.key}.jpg", content.getvalue())
     altered = examined(replace(photo, path=path), None)

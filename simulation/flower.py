@@ -1,4 +1,4 @@
-"""farmfed as a Flower app, for `flwr run .`: the same run, with the farms on Ray's workers."""
+"""Run a simulation as a Flower app, for `flwr run .`: the same run, with the farms on Ray's workers."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -26,40 +26,46 @@ from .simulate import partition_data, run_simulation
 from .source import PartitionedData, Source
 from .transport import VirtualClientManager, VirtualFarm, virtual_client
 
-Config = tuple[tuple[str, object], ...]
+RunConfigItems = tuple[tuple[str, object], ...]
+"""The items of Flower's run config, as a tuple so that they can key a cache."""
 
 FARMS_AT_ONCE = 32
 SECONDS_FOR_NODES = 60
 
 
-class _OnNode(Client):
-    """Any node can play any farm, so each message says which."""
+class _FarmOnNode(Client):
+    """The server's end of a farm on a Flower node. Any node can play any farm, so each message says which."""
 
-    def __init__(self, proxy: GridClientProxy, address: dict[str, str | int]) -> None:
+    def __init__(self, proxy: GridClientProxy, farm_config: dict[str, str | int]) -> None:
         self._proxy = proxy
-        self._address = address
+        self._farm_config = farm_config
 
     def fit(self, ins: FitIns) -> FitRes:
-        return self._proxy.fit(replace(ins, config=ins.config | self._address), None, None)
+        return self._proxy.fit(replace(ins, config=ins.config | self._farm_config), None, None)
 
 
-class _NodeRoster(VirtualClientManager):
+class _NodeClientManager(VirtualClientManager):
+    """Lets the virtual farms work side by side, since they are in other processes."""
+
     def each(self, work: Callable[[str], Result], farms: Sequence[str]) -> Iterator[Result]:
         with ThreadPoolExecutor(FARMS_AT_ONCE) as pool:
             yield from pool.map(work, farms)
 
 
 class _AnyFarm(Client):
-    def __init__(self, config: Config) -> None:
+    """A node's client, which plays whichever farm the message names."""
+
+    def __init__(self, config: RunConfigItems) -> None:
         self._config = config
 
     def fit(self, ins: FitIns) -> FitRes:
         farm = str(ins.config["farm"])
-        folder, tasks = _dealt(self._config, int(ins.config["farms"]), str(ins.config["run"]))
+        folder, tasks = _partitioned_tasks(self._config, int(ins.config["farms"]), str(ins.config["run"]))
         return virtual_client(farm, tasks[farm], folder, NullCryptography(), no_progress, forgetful=True).fit(ins)
 
 
-def _settings(config: Config, farms: int) -> tuple[Source, Plan, Path | None]:
+def _settings(config: RunConfigItems, farms: int) -> tuple[Source, Plan, Path | None]:
+    """Read the data's source, the plan and the run's folder from Flower's run config."""
     given = {key: str(value) for key, value in config if value != ""}
     paths = {key: Path(given.pop(key)) for key in ("data", "test", "plan", "out") if key in given}
     if "data" not in paths:
@@ -69,21 +75,22 @@ def _settings(config: Config, farms: int) -> tuple[Source, Plan, Path | None]:
 
 
 @lru_cache(1)
-def _dealt(config: Config, farms: int, run: str) -> tuple[RunFolder, dict[str, Task]]:
-    """Once for each of Ray's workers."""
+def _partitioned_tasks(config: RunConfigItems, farms: int, run: str) -> tuple[RunFolder, dict[str, Task]]:
+    """Return the run's folder and each farm's task. The cache makes each of Ray's workers partition the data once."""
     source, plan, _ = _settings(config, farms)
     folder = RunFolder(Path(run))
     with log_to(None):
         return folder, partition_data(source, plan).tasks(folder.virtual_farms)
 
 
-def _nodes(grid: Grid) -> list[int]:
-    """They register one by one, beside the start of this app."""
-    nodes, deadline = [], time.monotonic() + SECONDS_FOR_NODES
-    while (found := sorted(grid.get_node_ids())) != nodes or not found:
+def _wait_for_nodes(grid: Grid) -> list[int]:
+    """Return the nodes' ids once they stop changing. Nodes register one by one while this app starts."""
+    nodes = []
+    deadline = time.monotonic() + SECONDS_FOR_NODES
+    while (registered := sorted(grid.get_node_ids())) != nodes or not registered:
         if time.monotonic() > deadline:
             raise UserError("Flower's simulation started no nodes.")
-        nodes = found
+        nodes = registered
         time.sleep(1)
     return nodes
 
@@ -94,14 +101,15 @@ client_app = ClientApp(client_fn=lambda context: _AnyFarm(tuple(context.run_conf
 
 @server_app.main()
 def main(grid: Grid, context: Context) -> None:
-    nodes = _nodes(grid)
+    """Run the simulation that Flower's run config describes, by default with one farm for each node."""
+    nodes = _wait_for_nodes(grid)
 
-    def on_nodes(deal: PartitionedData, folder: RunFolder) -> ClientManager:
-        clients = _NodeRoster({}, folder)
-        for place, farm in enumerate(deal.holdings):
+    def on_nodes(partitioned: PartitionedData, folder: RunFolder) -> ClientManager:
+        clients = _NodeClientManager({}, folder)
+        for place, farm in enumerate(partitioned.examples_by_farm):
             proxy = GridClientProxy(nodes[place % len(nodes)], grid, context.run_id)
-            address = {"farm": farm, "farms": len(nodes), "run": str(folder.path.resolve())}
-            clients.farms[farm] = VirtualFarm(farm, _OnNode(proxy, address))
+            farm_config = {"farm": farm, "farms": len(nodes), "run": str(folder.path.resolve())}
+            clients.farms[farm] = VirtualFarm(farm, _FarmOnNode(proxy, farm_config))
         return clients
 
     try:

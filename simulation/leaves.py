@@ -1,4 +1,4 @@
-"""Drawn leaves, for trying farmfed without photos. They say nothing about accuracy on real ones."""
+"""Draw synthetic leaves, for trying farmfed without photos. They say nothing about accuracy on real ones."""
 
 from pathlib import Path
 
@@ -19,28 +19,33 @@ _MARKS = {
 
 
 def draw_leaf(disease: str, rng: np.random.Generator) -> Image.Image:
-    def near(colour: tuple[int, int, int], spread: int = 18) -> tuple[int, ...]:
+    """Draw one leaf on soil, with the marks of a disease from `DISEASES`."""
+
+    def jittered(colour: tuple[int, int, int], spread: int = 18) -> tuple[int, ...]:
         return tuple(np.clip(colour + rng.integers(-spread, spread, 3), 0, 255).tolist())
 
-    middle, length, width = SIZE / 2, rng.uniform(95, 122), rng.uniform(45, 75)
+    middle = SIZE / 2
+    length = rng.uniform(95, 122)
+    width = rng.uniform(45, 75)
     along = np.linspace(-1, 1, 40)
-    edge = [(middle + length * t, width * (1 - t * t)) for t in along]
+    edge = [(middle + length * position, width * (1 - position * position)) for position in along]
     outline = [(x, middle - y) for x, y in edge] + [(x, middle + y) for x, y in reversed(edge)]
     shape = Image.new("L", (SIZE, SIZE))
     ImageDraw.Draw(shape).polygon(outline, fill=255)
 
-    leaf = Image.new("RGB", (SIZE, SIZE), near((62, 132, 52), 25))
-    pen, vein = ImageDraw.Draw(leaf), near((120, 175, 95))
+    leaf = Image.new("RGB", (SIZE, SIZE), jittered((62, 132, 52), 25))
+    pen = ImageDraw.Draw(leaf)
+    vein = jittered((120, 175, 95))
     pen.line([(0, middle), (SIZE, middle)], vein, 3)
     for x in np.arange(rng.uniform(10, 35), SIZE, 26):
         pen.line([(x + 45, middle - width), (x, middle), (x + 45, middle + width)], vein)
     if disease in _MARKS:
         colour, number, radius = _MARKS[disease]
-        for t in rng.uniform(-0.8, 0.8, rng.integers(*number)):
-            centre = (middle + length * t, middle + width * (1 - t * t) * rng.uniform(-0.8, 0.8))
-            pen.circle(centre, rng.uniform(*radius), near(colour))
+        for position in rng.uniform(-0.8, 0.8, rng.integers(*number)):
+            centre = (middle + length * position, middle + width * (1 - position * position) * rng.uniform(-0.8, 0.8))
+            pen.circle(centre, rng.uniform(*radius), jittered(colour))
 
-    soil = np.clip(near((118, 96, 72), 25) + rng.normal(0, 16, (12, 12, 1)), 0, 255).astype(np.uint8)
+    soil = np.clip(jittered((118, 96, 72), 25) + rng.normal(0, 16, (12, 12, 1)), 0, 255).astype(np.uint8)
     picture = Image.fromarray(soil).resize((SIZE, SIZE), Image.Resampling.BICUBIC)
     angle = rng.uniform(0, 360)
     picture.paste(leaf.rotate(angle), mask=shape.rotate(angle))
@@ -48,6 +53,7 @@ def draw_leaf(disease: str, rng: np.random.Generator) -> Image.Image:
 
 
 def draw_folder(folder: Path, counts: dict[str, int], seed: int) -> None:
+    """Draw leaves into a subfolder for each disease, as many as `counts` gives for it."""
     rng = np.random.default_rng(seed)
     for disease, count in counts.items():
         (folder / disease).mkdir(parents=True, exist_ok=True)
@@ -56,7 +62,10 @@ def draw_folder(folder: Path, counts: dict[str, int], seed: int) -> None:
 
 
 def draw_farms(folder: Path, farms: int = 3, per_class: int = 24) -> dict[str, Path]:
-    """Each farm lacks one disease, as real ones do. A farm whose folder already has files is left alone."""
+    """Draw a folder of leaves for each farm under `folder`, and return those folders by the farms' names.
+
+    Each farm lacks one disease, as real ones do. A farm whose folder already has files is left alone.
+    """
     folders = {name: folder / name for name in farm_names(farms)}
     for place, path in enumerate(folders.values()):
         if not (path.exists() and any(path.iterdir())):

@@ -1,4 +1,4 @@
-"""Dealing one folder's examples out to virtual farms."""
+"""Partition one dataset's examples among virtual farms."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,17 @@ from ..common.errors import UserError
 def dirichlet_partition(
     labels: Sequence[str], groups: np.ndarray, farms: int, alpha: float, seed: int
 ) -> dict[str, list[int]]:
-    """Each farm's rows. Every class is shared out by its own draw, a group stays whole, and no farm is left empty."""
+    """Partition examples with a Dirichlet label skew, and return each farm's rows.
+
+    Every class is split by its own draw, and no farm is left empty.
+
+    Args:
+        labels: Each example's class.
+        groups: Each example's group. A group stays on one farm, and counts as the class of its first example.
+        farms: The number of farms.
+        alpha: The concentration. The smaller it is, the more the farms' class shares differ.
+        seed: Fixes the draws.
+    """
     _, first_rows, group_of = np.unique(groups, return_index=True, return_inverse=True)
     if len(first_rows) < farms:
         raise UserError(
@@ -32,7 +42,7 @@ def dirichlet_partition(
 
 
 def partition_by(values: Sequence[str]) -> dict[str, list[int]]:
-    """A farm for each value, whichever way it is spelt."""
+    """Make a farm for each distinct value, whichever way it is spelt, and return each farm's rows."""
     names = distinct_classes(values)
     if len(names) > MAX_FARMS:
         raise UserError(f"That column has {len(names):,} values, and a run has at most {MAX_FARMS:,} farms.")
@@ -41,4 +51,5 @@ def partition_by(values: Sequence[str]) -> dict[str, list[int]]:
 
 
 def farm_names(farms: int) -> list[str]:
+    """Name that many virtual farms, with numbers padded so that the names sort in order."""
     return [f"farm-{number:0{len(str(farms))}}" for number in range(1, farms + 1)]

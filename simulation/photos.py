@@ -1,4 +1,4 @@
-"""One set of photos, dealt out to virtual farms."""
+"""Partition one set of photos among virtual farms."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,17 +16,23 @@ from ..field.evaluate import photo_test_set
 from .corruptions import corrupt_photos
 from .partition import dirichlet_partition, partition_by
 from .source import PartitionedData, Source
-from .troubles import Idle, idle_farms
+from .troubles import IdleMixin, idle_farms
 
 
 def partition_photos(source: Source, plan: Plan) -> PartitionedData:
-    listing, cache = list_photos(source.data, source.layout, source.by), Cache()
+    """Read the source's photos, and partition them by its column `by` or else by Dirichlet draws.
+
+    The plan's corruptions are applied later, when the farms' tasks are built.
+    """
+    listing = list_photos(source.data, source.layout, source.by)
+    cache = Cache()
     learning = listing.for_learning()
-    own_test = None if learning is listing else replace(listing, notes=[])
-    testing = list_photos(source.test, source.layout) if source.test else own_test
+    listed_test = None if learning is listing else replace(listing, notes=[])
+    testing = list_photos(source.test, source.layout) if source.test else listed_test
     photos = read_photos(learning, cache)
     test_photos = read_photos(testing.for_testing(), cache) if testing else []
-    labels, test_labels = (unaliased([photo.label for photo in some], plan.aliases) for some in (photos, test_photos))
+    labels = unaliased([photo.label for photo in photos], plan.aliases)
+    test_labels = unaliased([photo.label for photo in test_photos], plan.aliases)
     if test_labels and max(class_numbers(named_like(test_labels, list(set(labels))), labels)) < 0:
         raise UserError(f"The test photos share no class with {source.data}. Check that both are of the same crop.")
 
@@ -36,28 +42,33 @@ def partition_photos(source: Source, plan: Plan) -> PartitionedData:
     else:
         partition = dirichlet_partition(labels, units_of(photos, pictures), plan.farms, source.alpha, plan.seed)
     clean = {farm: [photos[row] for row in rows] for farm, rows in partition.items()}
-    idle = idle_farms(plan, {farm: len(share) for farm, share in clean.items()})
+    idle = idle_farms(plan, {farm: len(farm_photos) for farm, farm_photos in clean.items()})
 
     def tasks(scratch: Path) -> dict[str, Task]:
         from ..client.tasks.photos import PhotoTask  # Importing PyTorch takes seconds, so mistakes are reported first.
 
-        class IdleTask(Idle, PhotoTask):
+        class IdleTask(IdleMixin, PhotoTask):
             pass
 
-        shares = source.chosen(corrupt_photos(clean, plan, scratch))
-        lots = {farm: pictures[partition[farm]] for farm, share in shares.items() if share is clean.get(farm)}
+        photos_by_farm = source.participants(corrupt_photos(clean, plan, scratch))
+        # The hashes that are known already still hold for a farm whose photos are unchanged.
+        known_pictures = {
+            farm: pictures[partition[farm]]
+            for farm, farm_photos in photos_by_farm.items()
+            if farm_photos is clean.get(farm)
+        }
         return {
-            farm: (IdleTask if farm in idle else PhotoTask)(share, cache, lots.get(farm))
-            for farm, share in shares.items()
-            if share
+            farm: (IdleTask if farm in idle else PhotoTask)(farm_photos, cache, known_pictures.get(farm))
+            for farm, farm_photos in photos_by_farm.items()
+            if farm_photos
         }
 
     return PartitionedData(
         plan=plan,
-        key=dataset_key(source.chosen(clean).values()),
-        holdings={
-            farm: sorted(shown_within(source.data, p.path) for p in share)
-            for farm, share in source.chosen(clean).items()
+        key=dataset_key(source.participants(clean).values()),
+        examples_by_farm={
+            farm: sorted(shown_within(source.data, photo.path) for photo in farm_photos)
+            for farm, farm_photos in source.participants(clean).items()
         },
         tasks=tasks,
         classes=distinct_classes(labels),

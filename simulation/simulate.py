@@ -1,4 +1,4 @@
-"""A whole federation on one machine."""
+"""Run a whole federation on one machine."""
 
 import json
 import shutil
@@ -32,11 +32,22 @@ def simulate(
     test: Path | None = None,
     out: Path | None = None,
 ) -> Path:
-    """Returns the run's folder."""
+    """Simulate a run on one dataset, partitioned among virtual farms, and return the run's folder.
+
+    Args:
+        data: The photos, or a table if the plan has a target.
+        plan: The run's settings.
+        alpha: The Dirichlet concentration. The smaller it is, the more the farms' class shares differ.
+        by: The column that names each example's farm, in place of a Dirichlet partition.
+        layout: How the photos are laid out, or None to detect that.
+        test: A test set to score the model on.
+        out: The run's folder, or None to choose one under `runs/`.
+    """
     return run_simulation(Source(data, test, alpha, by, layout), plan, out)
 
 
 def partition_data(source: Source, plan: Plan) -> PartitionedData:
+    """Partition the source among virtual farms: as a table if the plan has a target, and else as photos."""
     # Each kind of data has libraries that the other does without.
     if plan.target:
         from .tables import partition_table
@@ -52,21 +63,32 @@ def partition_data(source: Source, plan: Plan) -> PartitionedData:
     return partition_photos(source, plan)
 
 
-def in_process(deal: PartitionedData, folder: RunFolder) -> ClientManager:
-    return VirtualClientManager(deal.tasks(folder.virtual_farms), folder)
+def in_process_clients(partitioned: PartitionedData, folder: RunFolder) -> ClientManager:
+    """Return a client manager whose farms run in this process."""
+    return VirtualClientManager(partitioned.tasks(folder.virtual_farms), folder)
 
 
 def run_simulation(
     source: Source,
     plan: Plan,
     out: Path | None,
-    clients: Callable[[PartitionedData, RunFolder], ClientManager] = in_process,
+    clients: Callable[[PartitionedData, RunFolder], ClientManager] = in_process_clients,
 ) -> Path:
+    """Partition the data, run or resume the server's pipeline on it, and return the run's folder.
+
+    Args:
+        source: The data, and how to partition it.
+        plan: The run's settings. Its number of farms is replaced by that of the partition.
+        out: The run's folder, or None to choose one under `runs/`.
+        clients: Builds the client manager, and so decides where the farms run.
+    """
     for path in filter(None, (source.data, source.test)):
         refuse_writing_inside(path, out or DEFAULT_RUNS)
-    deal = partition_data(source, plan)
-    with open_run(out, load_plan(None, dict(deal.plan) | {"farms": len(deal.holdings)}), deal.key) as (folder, state):
-        write_atomically(folder.path / PARTITION_FILE, json.dumps(deal.holdings).encode())
-        run_pipeline(RunContext(clients(deal, folder), folder, state), deal.test)
+    partitioned = partition_data(source, plan)
+    with open_run(
+        out, load_plan(None, dict(partitioned.plan) | {"farms": len(partitioned.examples_by_farm)}), partitioned.key
+    ) as (folder, state):
+        write_atomically(folder.path / PARTITION_FILE, json.dumps(partitioned.examples_by_farm).encode())
+        run_pipeline(RunContext(clients(partitioned, folder), folder, state), partitioned.test)
         shutil.rmtree(folder.virtual_farms, ignore_errors=True)
     return folder.path

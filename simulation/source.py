@@ -1,4 +1,4 @@
-"""What a simulation is given, and what it makes of it, whatever the kind of data."""
+"""A simulation's data before and after it is partitioned, for photos and tables alike."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,31 +15,38 @@ Example = TypeVar("Example")
 
 @dataclass(frozen=True)
 class Source:
+    """The data that a simulation is given, and how to partition it among virtual farms."""
+
     data: Path
     test: Path | None = None
     alpha: float = 1
+    """The concentration of a Dirichlet partition."""
     by: str | None = None
+    """The column that names each example's farm, in place of a Dirichlet partition."""
     layout: Layout | None = None
     pooled: bool = False
-    """The farms' examples are put together again, troubles and all."""
+    """Whether the farms' examples are put together again as one farm's, with their corruptions."""
     alone: str | None = None
-    """Only this farm takes part."""
+    """If given, only this farm takes part."""
 
-    def chosen(self, shares: dict[str, list[Example]]) -> dict[str, list[Example]]:
+    def participants(self, partition: dict[str, list[Example]]) -> dict[str, list[Example]]:
+        """Return the examples of the farms that take part: all of them, one alone, or one that pools them all."""
         if self.pooled:
-            return {"all-farms": [example for share in shares.values() for example in share]}
-        return {self.alone: shares[self.alone]} if self.alone else shares
+            return {"all-farms": [example for examples in partition.values() for example in examples]}
+        return {self.alone: partition[self.alone]} if self.alone else partition
 
 
 @dataclass(frozen=True)
 class PartitionedData:
+    """A dataset as partitioned among virtual farms, ready for a run."""
+
     plan: Plan
-    """With what the source settles, such as a column that names the farms and so is no input."""
+    """The plan with what the source settles, such as a column that names the farms and so is no input."""
     key: str
-    """Tells this deal from any other."""
-    holdings: Mapping[str, Sequence[object]]
+    """A hash that tells this partition of this data from any other."""
+    examples_by_farm: Mapping[str, Sequence[object]]
     """Each farm's files or row numbers."""
     tasks: Callable[[Path], dict[str, Task]]
-    """Takes a folder for its own files."""
+    """Builds each farm's task, given a folder for the files that corruptions make."""
     classes: tuple[str, ...]
     test: TestSet | None

@@ -1,4 +1,4 @@
-"""One table, dealt out to virtual farms."""
+"""Partition one table's rows among virtual farms."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,16 +20,20 @@ from ..common.io.hashing import short_hash
 from ..field.tables import table_test_set
 from .partition import dirichlet_partition, partition_by
 from .source import PartitionedData, Source
-from .troubles import Idle, chosen_farms, idle_farms
+from .troubles import IdleMixin, chosen_farms, idle_farms
 
 QUARTILES = (25, 50, 75)
 
 
-class _IdleTask(Idle, TableTask):
+class _IdleTask(IdleMixin, TableTask):
     pass
 
 
 def partition_table(source: Source, plan: Plan) -> PartitionedData:
+    """Read the source's table, and partition its rows by its column `by` or else by Dirichlet draws.
+
+    The plan's corruptions are applied later, when the farms' tasks are built.
+    """
     table = read_for(plan, source.data)
     for heading in (*plan.columns, *plan.exclude, *plan.categories):
         table.column(heading)
@@ -38,7 +42,8 @@ def partition_table(source: Source, plan: Plan) -> PartitionedData:
     if is_unasked:
         plan = plan.model_copy(update={"exclude": (*plan.exclude, source.by)})
     examples = examples_in(table, plan)
-    table, labels = examples.table, examples.labels
+    table = examples.table
+    labels = examples.labels
     say(*examples.notes, f"{source.data}: {counted(len(table), 'row')}.")
     if source.by:
         names, places = table.column(source.by).levels
@@ -47,69 +52,75 @@ def partition_table(source: Source, plan: Plan) -> PartitionedData:
                 f"Row {table.rows[places == names.index('')][0]} of {source.data} has no {source.by}, "
                 "so it belongs to no farm. Fill it in."
             )
-        partition = {farm: np.flatnonzero(np.isin(places, own)) for farm, own in partition_by(names).items()}
+        partition = {
+            farm: np.flatnonzero(np.isin(places, name_numbers)) for farm, name_numbers in partition_by(names).items()
+        }
     else:
-        kinds = labels if labels[0] else _kinds(examples)
-        dealt = dirichlet_partition(kinds, np.arange(len(table)), plan.farms, source.alpha, plan.seed)
-        partition = {farm: np.array(rows) for farm, rows in dealt.items()}
+        strata = labels if labels[0] else _quartile_strata(examples)
+        drawn = dirichlet_partition(strata, np.arange(len(table)), plan.farms, source.alpha, plan.seed)
+        partition = {farm: np.array(rows) for farm, rows in drawn.items()}
     table = replace(table.only([*examples.inputs, plan.target or "", *plan.hold_out_by]), notes=())
     idle = idle_farms(plan, {farm: len(rows) for farm, rows in partition.items()})
 
     def tasks(scratch: Path) -> dict[str, Task]:
-        spoilt, shares = _troubled(table, partition, plan)
-        chosen = (
-            source.chosen({farm: rows.tolist() for farm, rows in shares.items()})
-            if source.pooled or source.alone
-            else shares
-        )
+        corrupted, rows_by_farm = _corrupt(table, partition, plan)
+        if source.pooled or source.alone:
+            rows_by_farm = source.participants({farm: rows.tolist() for farm, rows in rows_by_farm.items()})
         return {
-            farm: (_IdleTask if farm in idle else TableTask)(partial(_share, spoilt, np.asarray(rows)), _teller(farm))
-            for farm, rows in chosen.items()
+            farm: (_IdleTask if farm in idle else TableTask)(
+                partial(_farm_table, corrupted, np.asarray(rows)), _farm_reporter(farm)
+            )
+            for farm, rows in rows_by_farm.items()
         }
 
-    holdings = source.chosen({farm: table.rows[rows].tolist() for farm, rows in partition.items()})
+    examples_by_farm = source.participants({farm: table.rows[rows].tolist() for farm, rows in partition.items()})
     return PartitionedData(
         plan=plan,
         key=short_hash(
-            b"/".join(rows.tobytes() for rows in (examples.fingerprints, *map(np.array, holdings.values())))
+            b"/".join(rows.tobytes() for rows in (examples.fingerprints, *map(np.array, examples_by_farm.values())))
         ),
-        holdings=holdings,
+        examples_by_farm=examples_by_farm,
         tasks=tasks,
         classes=distinct_classes(set(labels) - {""}),
         test=table_test_set(source.test, plan) if source.test else None,
     )
 
 
-def _share(table: Table, rows: np.ndarray, plan: Plan) -> Table:
+def _farm_table(table: Table, rows: np.ndarray, plan: Plan) -> Table:
+    """Return one farm's rows. `TableTask` passes a plan, which is not needed for a table that is already read."""
     return table.take(rows)
 
 
-def _teller(farm: str) -> Callable[..., None]:
+def _farm_reporter(farm: str) -> Callable[..., None]:
+    """Return a `say` that starts each line with the farm's name."""
     return lambda *lines: say(*(f"{farm}: {line}" for line in lines))
 
 
-def _kinds(examples: Examples) -> list[str]:
-    """The first input's quarters stand in for classes. The target's would give a farm alone an unfair hint."""
+def _quartile_strata(examples: Examples) -> list[str]:
+    """Label each row by its quartile of the first input, for a Dirichlet partition of a table without classes.
+
+    The target's quartiles would give a farm alone an unfair hint.
+    """
     if not (heading := next(iter(examples.inputs), None)):
         return [""] * len(examples.table)
     places = examples.table.column(heading).levels[1]
     return np.searchsorted(np.percentile(places, QUARTILES), places).astype(str).tolist()
 
 
-def _troubled(table: Table, partition: dict[str, np.ndarray], plan: Plan) -> tuple[Table, dict[str, np.ndarray]]:
-    """A wrong label is another row's target."""
+def _corrupt(table: Table, partition: dict[str, np.ndarray], plan: Plan) -> tuple[Table, dict[str, np.ndarray]]:
+    """Return the table and each farm's rows after the plan's corruptions. A wrong label is another row's target."""
     sizes = {farm: len(rows) for farm, rows in partition.items()}
-    shares = dict(partition)
+    rows_by_farm = dict(partition)
     donors = np.arange(len(table))
     for number, trouble in enumerate(plan.troubles):
         if trouble.kind not in ("wrong-labels", "copies", "no-training") or trouble.of or trouble.to:
             raise UserError("A table's troubles are wrong-labels, copies and no-training, for all classes alike.")
         rng = np.random.default_rng([plan.seed, number])
         for farm in chosen_farms(trouble, sizes):
-            hit = rng.permutation(partition[farm])[: round(trouble.share * sizes[farm])]
+            affected = rng.permutation(partition[farm])[: round(trouble.share * sizes[farm])]
             if trouble.kind == "wrong-labels":
-                donors[hit] = rng.integers(len(table), size=len(hit))
+                donors[affected] = rng.integers(len(table), size=len(affected))
             elif trouble.kind == "copies":
-                shares[farm] = np.concatenate([shares[farm], np.tile(hit, trouble.times - 1)])
+                rows_by_farm[farm] = np.concatenate([rows_by_farm[farm], np.tile(affected, trouble.times - 1)])
     key = heading_key(plan.target or "")
-    return replace(table, columns=table.columns | {key: table.columns[key].take(donors)}), shares
+    return replace(table, columns=table.columns | {key: table.columns[key].take(donors)}), rows_by_farm

@@ -1,4 +1,4 @@
-"""Which virtual farms a plan's troubles fall on."""
+"""Choose the virtual farms that a plan's `troubles` affect, and simulate free riders, which do not train."""
 
 from dataclasses import dataclass, replace
 
@@ -15,18 +15,23 @@ from ..strategies.local import Correction, Training
 
 
 def chosen_farms(trouble: Trouble, sizes: dict[str, int]) -> list[str]:
-    if strangers := [farm for farm in trouble.farms if farm not in sizes]:
-        raise UserError(f"A trouble names {strangers[0]}, and the farms are {', '.join(list(sizes)[:12])}.")
+    """Return the farms that a trouble names or picks by size, given each farm's number of examples."""
+    if unknown := [farm for farm in trouble.farms if farm not in sizes]:
+        raise UserError(f"A trouble names {unknown[0]}, and the farms are {', '.join(list(sizes)[:12])}.")
     by_size = sorted(sizes, key=lambda farm: sizes[farm])
     return sorted({*trouble.farms, *by_size[: trouble.smallest], *by_size[::-1][: trouble.largest]})
 
 
 def idle_farms(plan: Plan, sizes: dict[str, int]) -> set[str]:
-    return {farm for one in plan.troubles if one.kind == "no-training" for farm in chosen_farms(one, sizes)}
+    """Return the farms that a `no-training` trouble makes free riders, given each farm's number of examples."""
+    troubles = [trouble for trouble in plan.troubles if trouble.kind == "no-training"]
+    return {farm for trouble in troubles for farm in chosen_farms(trouble, sizes)}
 
 
 @dataclass
 class _IdleLearner:
+    """Wraps a learner so that it trains on no rows."""
+
     honest: Learner
 
     def take(self, arrays: Arrays) -> None:
@@ -48,8 +53,9 @@ class _IdleLearner:
         return self.honest.logits(rows)
 
 
-class Idle:
-    """Mixed into a task, it claims to train and changes nothing."""
+class IdleMixin:
+    """Makes a task a free rider's: the farm claims to train, and changes nothing."""
 
     def learner(self, model: Model, plan: Plan) -> Learner:
+        """Return the task's own learner, wrapped so that it trains on no rows."""
         return _IdleLearner(super().learner(model, plan))  # pyright: ignore[reportAttributeAccessIssue]

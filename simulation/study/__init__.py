@@ -1,1 +1,1 @@
-"""Grids of simulations, and what can be concluded from them."""
+"""Studies: grids of simulations over several seeds, and what can be concluded from them."""

@@ -1,11 +1,11 @@
-"""A study's runs as tasks on a Ray cluster. Each node needs farmfed, and the data at the same path."""
+"""Run a study's jobs as tasks on a Ray cluster. Each node needs farmfed, and the data at the same path."""
 
 import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...common.errors import UserError
 from ...common.io.files import write_atomically
@@ -13,21 +13,26 @@ from ...common.parallel import WORKERS
 from ...common.protocol.link import parse_address
 from ...server.checkpoint import SUMMARY_FILE
 from ..offline import NO_RAY
-
-if TYPE_CHECKING:
-    from .job import Job
+from .job import StudyJob
 
 RAY_PORT = 6379
 
 
-def on_cluster(address: str, jobs: Sequence["Job"], run: Callable[["Job"], object]) -> Iterator["Job"]:
-    """Gives each job once its files are here."""
+def on_cluster(address: str, jobs: Sequence[StudyJob], run: Callable[[StudyJob], object]) -> Iterator[StudyJob]:
+    """Run the jobs on a Ray cluster, and yield each once its files have been copied to this machine.
+
+    Args:
+        address: The cluster's head node, as HOST or HOST:PORT.
+        jobs: The jobs, which may finish in any order.
+        run: Runs one job on a node.
+    """
     try:
         import ray
     except ImportError:
         raise UserError(NO_RAY) from None
 
-    def remotely(job: "Job") -> dict[str, bytes] | str:
+    def remotely(job: StudyJob) -> dict[str, bytes] | str:
+        """Run a job in a temporary folder, and return its files by name or else the message of its failure."""
         with tempfile.TemporaryDirectory() as folder:
             try:
                 run(replace(job, folder=Path(folder)))
@@ -46,7 +51,8 @@ def on_cluster(address: str, jobs: Sequence["Job"], run: Callable[["Job"], objec
         pending = {task.remote(job): job for job in jobs}
         while pending:
             (ready,), _ = ray.wait(list(pending))
-            job, files = pending.pop(ready), ray.get(ready)
+            job = pending.pop(ready)
+            files = ray.get(ready)
             if isinstance(files, str):
                 raise UserError(files)
             # The summary marks a run as done, so it comes last.

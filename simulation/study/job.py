@@ -1,4 +1,4 @@
-"""One run of a study."""
+"""One simulation of a study, which can run in this process or on a cluster."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,16 +11,20 @@ from ..source import Source
 
 
 @dataclass(frozen=True)
-class Job:
+class StudyJob:
+    """All that is needed to run one of a study's simulations, and the folder that it writes."""
+
     title: str
     source: Source
     plan: Plan
     examples: int
     farms: int
+    """With `examples`, what the estimate of the run's time rests on."""
     folder: Path
 
 
-def run_job(job: Job) -> Job:
+def run_job(job: StudyJob) -> StudyJob:
+    """Run the job's simulation, with its messages going to a log in its folder, and return the job."""
     job.folder.mkdir(parents=True, exist_ok=True)
     try:
         with log_to(job.folder / "log.txt"):

@@ -1,4 +1,4 @@
-"""What a model costs in the field."""
+"""Measure what a model costs in the field: its size and its latency."""
 
 import time
 from pathlib import Path
@@ -9,19 +9,27 @@ from ...common.arrays import is_statistic
 from ...common.model.file import MODEL_FILE, load_model
 from ...common.model.onnx.inference import load_onnx_model
 
-WARM_UP, TIMED = 5, 60
+WARM_UP_CALLS = 5
+TIMED_CALLS = 60
 
 
 def size_and_latency(run: Path) -> dict[str, float]:
-    """Latency is for one photo on one core, with all its views, from pixels to a diagnosis."""
-    model, fast = load_model(run), load_onnx_model(run)
+    """Return the parameters, file size and latency of the model in the folder `run`.
+
+    Latency is for one photo on one core, with all its views, from pixels to a diagnosis.
+    """
+    model = load_model(run)
+    onnx_model = load_onnx_model(run)
     side = model.card.preprocessing.image_size
-    pixels, ends = np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8), []
-    for _ in range(WARM_UP + TIMED):
-        fast(pixels)
+    pixels = np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
+    ends = []
+    for _ in range(WARM_UP_CALLS + TIMED_CALLS):
+        onnx_model(pixels)
         ends.append(time.perf_counter())
-    milliseconds = 1000 * np.diff(ends)[WARM_UP:]
-    unlearnt = ("readout.mean", "readout.scale", "readout.home_", *["head."] * model.has_readout)
+    milliseconds = 1000 * np.diff(ends)[WARM_UP_CALLS:]
+    unlearnt = ("readout.mean", "readout.scale", "readout.home_")
+    if model.has_readout:
+        unlearnt += ("head.",)
     learnt = (array for name, array in model.weights.items() if not (name.startswith(unlearnt) or is_statistic(name)))
     return {
         "parameters": sum(array.size for array in learnt),
