@@ -1,1 +1,1 @@
-"""The farm's end of the link."""
+"""The farm's end of its connection to the server."""

@@ -1,4 +1,4 @@
-"""The farm's end of the link: Flower's gRPC protocol, on a channel that trusts one server's key."""
+"""Speak Flower's gRPC protocol to the server, on a TLS channel that trusts only that server's key."""
 
 import queue
 import ssl
@@ -18,22 +18,25 @@ CONNECT_SECONDS = 20
 
 
 class LinkDownError(Exception):
-    """Worth trying again."""
+    """The server cannot be reached, or the connection broke. It is worth trying again."""
 
 
 class RefusedError(UserError):
-    """The server's reason for not letting this farm in."""
+    """The server does not let this farm in. The message gives its reason."""
 
 
 class UnwelcomeSecretError(RefusedError):
-    """The invitation is unknown or revoked."""
+    """The server refused the farm because its invitation is unknown or revoked."""
 
 
 _REFUSALS = {grpc.StatusCode.UNAUTHENTICATED: UnwelcomeSecretError, grpc.StatusCode.FAILED_PRECONDITION: RefusedError}
 
 
 def fetch_certificate(server: Address) -> x509.Certificate:
-    """Not yet trusted: the caller compares its key with an invitation's pin."""
+    """Return the certificate that `server` presents, or raise `LinkDownError`.
+
+    It is not yet trusted: the caller compares its key with an invitation's pin.
+    """
     try:
         return x509.load_pem_x509_certificate(ssl.get_server_certificate(server, timeout=CONNECT_SECONDS).encode())
     except ssl.SSLError as error:
@@ -45,11 +48,22 @@ def fetch_certificate(server: Address) -> x509.Certificate:
 def answer_polls(
     server: Address, certificate: x509.Certificate, greeting: Greeting, answer: Callable[[Poll], JobStatus]
 ) -> None:
-    """Answer polls until the server says goodbye."""
+    """Open one stream to the server, and answer its polls until it says goodbye.
+
+    Args:
+        server: The server's address.
+        certificate: The only certificate to trust, whose key the caller has checked.
+        greeting: Says who this farm is, and holds its secret.
+        answer: Gives the answer to each poll.
+
+    Raises:
+        RefusedError: The server does not let this farm in.
+        LinkDownError: The stream ended without a goodbye.
+    """
     options = [
         *GRPC_OPTIONS,
         # The pinned key is the server's identity, whichever name or address reaches it.
-        ("grpc.ssl_target_name_override", _name_in(certificate)),
+        ("grpc.ssl_target_name_override", _dns_name(certificate)),
         ("grpc.enable_http_proxy", 0),
         # Else a new channel inherits the back-off of the last one.
         ("grpc.use_local_subchannel_pool", 1),
@@ -73,6 +87,6 @@ def answer_polls(
     raise LinkDownError("the link broke")
 
 
-def _name_in(certificate: x509.Certificate) -> str:
+def _dns_name(certificate: x509.Certificate) -> str:
     names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     return names.get_values_for_type(x509.DNSName)[0].replace("*", "any")

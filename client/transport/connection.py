@@ -1,4 +1,4 @@
-"""Being at a server's call: finding it, proving who we are, and coming back whenever the link breaks."""
+"""Keep a farm connected to its server: authenticate both ends, and reconnect whenever the connection breaks."""
 
 import random
 import secrets
@@ -21,33 +21,53 @@ from .channel import LinkDownError, UnwelcomeSecretError, answer_polls, fetch_ce
 from .jobs import JobRunner
 from .keyring import Keyring, local_invitation
 
-FIRST_PAUSE, LONGEST_PAUSE = 1, 15
+FIRST_PAUSE = 1
+LONGEST_PAUSE = 15
 SECONDS_FOR_GOODBYE = 20
 
 
-class Watcher(Protocol):
-    is_done: bool
-    dismissal: str | None
+class ConnectionWatcher(Protocol):
+    """Tells a connection when to end, and is told how downloads progress."""
 
-    def receiving(self, received: int, size: int) -> None: ...
+    is_done: bool
+    """Whether the farm has all that it came for, and so may leave."""
+    dismissal: str | None
+    """Why the farm cannot take part, if it cannot."""
+
+    def receiving(self, received: int, size: int) -> None:
+        """Take note that `received` of a job's `size` bytes have arrived."""
 
 
 class Connection:
+    """One farm's connection to a server, which outlives any one stream.
+
+    Args:
+        data: The farm's data. Its path and `name` tell this farm from others on the same account.
+        server: The server's address.
+        name: The name that the farm gives if it is on the server's own account. By default it comes from `data`.
+        invite: An invitation's code, which is needed only the first time.
+        wait: The seconds out of touch with the server before giving up.
+    """
+
     def __init__(self, data: Path, server: Address, name: str | None, invite: str | None, wait: float) -> None:
-        """`wait` is the seconds out of touch with the server before giving up."""
-        self._data, self._server, self._wait = data.resolve(), server, wait
-        farm = short_hash(ascii((str(self._data), name)).encode())[:16]
-        self._name = checked_farm_name(name or f"{printable(self._data.name)[:40]}-{farm[:4]}")
-        self._keyring = Keyring(farm, invite)
+        self._data = data.resolve()
+        self._server = server
+        self._wait = wait
+        farm_id = short_hash(ascii((str(self._data), name)).encode())[:16]
+        self._name = checked_farm_name(name or f"{printable(self._data.name)[:40]}-{farm_id[:4]}")
+        self._keyring = Keyring(farm_id, invite)
         self._invitation: Invitation | None = None
-        self.folder = private_folder(data_home() / "farms" / farm)
+        self.folder = private_folder(data_home() / "farms" / farm_id)
+        """Where this farm keeps its private files."""
         self.on_invitation: Callable[[bool], None] = lambda is_local: None
-        """Told whether the server is on this machine and account."""
+        """Called before each greeting, with whether the server is on this machine and account."""
 
     def exclusive_use(self) -> AbstractContextManager[None]:
+        """Return a lock for a `with` block, which keeps a second process from running as this farm."""
         return exclusive_use(self.folder, f"Another farm-client is using {self._data}. Stop it, or give --name.")
 
     def await_server(self) -> None:
+        """Wait, with no time limit, until something presents a certificate at the server's address."""
         for pause in _pauses():
             try:
                 fetch_certificate(self._server)
@@ -56,19 +76,34 @@ class Connection:
             else:
                 return
 
-    def stay(self, farm: NumPyClient, jobs: JobRunner, watcher: Watcher) -> None:
-        server, heard, pauses, in_touch = self._server, time.monotonic(), _pauses(), False
+    def stay(self, farm: NumPyClient, jobs: JobRunner, watcher: ConnectionWatcher) -> None:
+        """Run the server's jobs until the farm is done, reconnecting whenever the connection breaks.
+
+        Args:
+            farm: The Flower client whose `fit` does each job.
+            jobs: Gathers the jobs and runs them.
+            watcher: Says when the farm is done or dismissed.
+
+        Raises:
+            UserError: The farm is refused or dismissed, or the server stays out of reach or sends something unusable.
+        """
+        server = self._server
+        last_heard = time.monotonic()
+        pauses = _pauses()
+        in_touch = False
 
         def answer(poll: Poll) -> JobStatus:
-            nonlocal heard, pauses, in_touch
+            nonlocal last_heard, pauses, in_touch
             if not in_touch:
                 say(f"Connected to {server}.")
-            heard, pauses, in_touch = time.monotonic(), _pauses(), True
+            last_heard = time.monotonic()
+            pauses = _pauses()
+            in_touch = True
             return jobs.answer(poll, farm, watcher.receiving)
 
         while True:
             try:
-                self._converse(fetch_certificate(server), answer)
+                self._connect_once(fetch_certificate(server), answer)
                 cause = "it hung up"
                 if watcher.is_done:
                     return
@@ -79,17 +114,20 @@ class Connection:
             if watcher.dismissal:
                 raise UserError(f"This farm cannot take part. {watcher.dismissal}")
             if in_touch:
-                heard, in_touch = time.monotonic(), False
-            away, pause = time.monotonic() - heard, next(pauses)
+                last_heard = time.monotonic()
+                in_touch = False
+            seconds_away = time.monotonic() - last_heard
+            pause = next(pauses)
             # The server may not know yet that the model arrived, so the farm lingers a little.
-            if watcher.is_done and away > SECONDS_FOR_GOODBYE:
+            if watcher.is_done and seconds_away > SECONDS_FOR_GOODBYE:
                 return
-            if away + pause > self._wait:
+            if seconds_away + pause > self._wait:
                 raise UserError(f"Cannot reach {server}: {cause}. Check the address, and that farm-server is running.")
             say(f"Cannot reach {server}: {cause}. Any work so far is saved; trying again in {duration(pause)}.")
             time.sleep(pause)
 
-    def _converse(self, certificate: x509.Certificate, answer: Callable[[Poll], JobStatus]) -> None:
+    def _connect_once(self, certificate: x509.Certificate, answer: Callable[[Poll], JobStatus]) -> None:
+        """Greet the server with the invitation that pins its key, and answer polls until the stream ends."""
         if self._invitation and self._invitation.pin != pin_of(certificate):
             # Such as a mobile network's page for topping up credit.
             raise LinkDownError("something else answers at that address")
@@ -106,7 +144,10 @@ class Connection:
             raise
 
     def _installation(self) -> str:
-        """Lets the server tell this farm coming back from a second machine with the same invitation."""
+        """Return a random id that stays with this farm's folder.
+
+        It lets the server tell this farm coming back from a second machine with the same invitation.
+        """
         path = self.folder / "installation"
         if not path.exists():
             write_atomically(path, secrets.token_hex(8).encode())
@@ -114,7 +155,7 @@ class Connection:
 
 
 def _pauses() -> Iterator[float]:
-    """Doubling, and jittered so that farms do not all return in the same instant."""
+    """Yield the seconds between attempts: doubling, and jittered so that farms do not all return at once."""
     pause = FIRST_PAUSE
     while True:
         yield pause * random.SystemRandom().uniform(0.8, 1)

@@ -1,4 +1,4 @@
-"""The invitations that this account holds, and which one a farm shows to which server."""
+"""Store the invitations that this account holds, and choose which one a farm shows to which server."""
 
 import sys
 import time
@@ -15,56 +15,74 @@ from ...common.io.private_file import PrivateFile, load_private_file
 from ...common.protocol.link import Address
 
 
-class _Held(PrivateFile):
+class _StoredInvitation(PrivateFile):
     invitation: Invitation
     farms: dict[str, float] = Field(default_factory=dict)
     """When each farm on this machine was last given it."""
 
 
 class Keyring:
+    """One farm's access to the invitations that are stored for this account.
+
+    Args:
+        farm: An id that tells apart the farms that run on one account.
+        code: An invitation's code. If given, it is stored, and no other is used.
+    """
+
     def __init__(self, farm: str, code: str | None) -> None:
-        """`farm` tells apart the farms that run on one account."""
         self._farm = farm
         self._folder = data_home() / "invitations"
-        self._given = self._keep(code) if code else None
+        self._given = self._store(code) if code else None
 
     def invitation_for(self, pin: str, server: Address) -> Invitation:
+        """Return the invitation to show a server, prompting for a code if none fits and there is a terminal.
+
+        Args:
+            pin: The pin of the key that the server presented.
+            server: Its address, for messages.
+
+        Raises:
+            UserError: There is no invitation for that key, or several and none is known to be this farm's.
+        """
         if self._given is None:
-            held = [load_private_file(_Held, path) for path in self._folder.glob("*.json")]
-            if known := self._best_for(pin, held):
+            stored = [load_private_file(_StoredInvitation, path) for path in self._folder.glob("*.json")]
+            if known := self._best_for(pin, stored):
                 return known
             if not sys.stdin.isatty():
-                if held:
-                    raise UserError(_other_server(server))
+                if stored:
+                    raise UserError(_wrong_server_message(server))
                 raise UserError(
                     f"This farm has no invitation to {server}. Ask its operator to run `farm-server invite NAME`, "
                     "and give the code once with --invite."
                 )
-            self._given = self._keep(getpass(f"Invitation code for {server} (it stays hidden): "))
+            self._given = self._store(getpass(f"Invitation code for {server} (it stays hidden): "))
         if self._given.pin != pin:
-            raise UserError(_other_server(server))
+            raise UserError(_wrong_server_message(server))
         return self._given
 
     def forget(self, invitation: Invitation) -> None:
+        """Remove a stored invitation, such as one that the server has refused."""
         self._path(invitation).unlink(missing_ok=True)
 
-    def _best_for(self, pin: str, held: list[_Held]) -> Invitation | None:
-        """This farm's own, else the key of a server on this account, else the only one for that server."""
-        fitting = [one for one in held if one.invitation.pin == pin]
-        if own := [one for one in fitting if self._farm in one.farms]:
-            return max(own, key=lambda one: one.farms[self._farm]).invitation
+    def _best_for(self, pin: str, stored: list[_StoredInvitation]) -> Invitation | None:
+        """Choose this farm's latest invitation, else the key of a server on this account, else the only fitting one."""
+        for_server = [entry for entry in stored if entry.invitation.pin == pin]
+        if given_to_farm := [entry for entry in for_server if self._farm in entry.farms]:
+            return max(given_to_farm, key=lambda entry: entry.farms[self._farm]).invitation
         if local := local_invitation(pin):
             return local
-        if len(fitting) > 1:
+        if len(for_server) > 1:
             raise UserError("This account holds several invitations to that server. Give this farm's with --invite.")
-        return fitting[0].invitation if fitting else None
+        return for_server[0].invitation if for_server else None
 
-    def _keep(self, code: str) -> Invitation:
+    def _store(self, code: str) -> Invitation:
         invitation = Invitation.from_code(code)
         path = self._path(invitation)
-        held = load_private_file(_Held, path) if path.exists() else _Held(invitation=invitation)
-        held.farms[self._farm] = time.time()
-        held.save(path)
+        stored = (
+            load_private_file(_StoredInvitation, path) if path.exists() else _StoredInvitation(invitation=invitation)
+        )
+        stored.farms[self._farm] = time.time()
+        stored.save(path)
         return invitation
 
     def _path(self, invitation: Invitation) -> Path:
@@ -72,12 +90,12 @@ class Keyring:
 
 
 def local_invitation(pin: str) -> Invitation | None:
-    """If that is the key of a server on this machine and account."""
+    """Return the local key of the server on this machine and account, if `pin` is that server's, and else None."""
     local = load_private_file(LocalKey, local_key_file()).invitation if local_key_file().exists() else None
     return local if local and local.pin == pin else None
 
 
-def _other_server(server: Address) -> str:
+def _wrong_server_message(server: Address) -> str:
     return (
         f"{server} is not the server that invited this farm, so nothing was sent to it. Check the address, "
         "or ask its operator for an invitation and give it with --invite."

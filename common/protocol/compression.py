@@ -1,4 +1,4 @@
-"""Named arrays as they travel: quantized, entropy-coded, and checked on arrival."""
+"""Compress named arrays for the wire, by quantization and entropy coding, and check them on arrival."""
 
 import math
 from collections.abc import Mapping
@@ -12,17 +12,28 @@ from ..arrays import Arrays, Shapes, is_statistic
 from ..errors import BadMessageError
 
 STEP = "@step"
-# Rounded updates have few symbols and no repeats, so the entropy coder does best with hardly a search for matches.
+"""Added to a quantized array's name, it names the array that holds the quantization step."""
+
+# Quantized updates have few symbols and no repeats, so the entropy coder does best with hardly a search for matches.
 _CODING = zstandard.ZstdCompressionParameters(strategy=zstandard.STRATEGY_FAST, min_match=7, hash_log=6, window_log=17)
 
 
 def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
+    """Serialise named arrays as safetensors, and compress them without loss."""
     content = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
     return zstandard.ZstdCompressor(compression_params=_CODING).compress(content)
 
 
 def unpack(packed: bytes, limit: int) -> Arrays:
-    """The arrays, with rounded ones restored, provided that they are finite and fit in `limit` bytes."""
+    """Return the arrays that `pack` made into these bytes, with quantized ones dequantized.
+
+    Args:
+        packed: The bytes, which may come from a party that is not trusted.
+        limit: The most bytes that they may decompress to.
+
+    Raises:
+        BadMessageError: The arrays are too large, unreadable, of an unexpected type, or not finite.
+    """
     try:
         # The decoder holds a frame to the size that it states.
         if not 0 <= zstandard.frame_content_size(packed) <= limit:
@@ -39,41 +50,56 @@ def unpack(packed: bytes, limit: int) -> Arrays:
 
 
 def size_limit(shapes: Shapes) -> int:
-    """No honest message with these shapes is larger, packed or not."""
+    """Return a number of bytes that no honest message with these shapes exceeds, packed or not."""
     return 4096 + sum(512 + 9 * int(np.prod(shape)) for shape in shapes.values())
 
 
 def stays_exact(name: str, shape: tuple[int, ...]) -> bool:
-    """A rounded variance could turn negative, and rounding a lone number saves nothing."""
+    """Return whether an array is exempt from quantization, as batch-norm statistics and lone numbers are.
+
+    A quantized variance could turn negative, and quantizing a lone number saves nothing.
+    """
     return is_statistic(name) or math.prod(shape) == 1
 
 
 def root_mean_square(values: np.ndarray) -> float:
+    """Return the root mean square of all the values."""
     return math.sqrt(np.square(values).mean())
 
 
-def quantize_with_feedback(change: Arrays, carry: Arrays, coarseness: float) -> tuple[Arrays, Arrays]:
-    """Round `change + carry` to steps of `coarseness` times each array's root mean square.
+def quantize_with_feedback(change: Arrays, residual: Arrays, coarseness: float) -> tuple[Arrays, Arrays]:
+    """Quantize a change to 8 bits with error feedback, so that the quantization error is delayed and never lost.
 
-    Returns what to send and the next carry: the error is delayed, never lost.
+    Args:
+        change: The arrays to send.
+        residual: The error that the last call left, which is added to `change` first. It is empty at the start.
+        coarseness: The quantization step, as a multiple of each array's root mean square.
+
+    Returns:
+        The arrays to send, with their steps, and the residual for the next call.
     """
     sent: Arrays = {}
-    next_carry: Arrays = {}
+    next_residual: Arrays = {}
     for name, values in change.items():
-        owed = np.asarray(values + carry[name] if name in carry else values, np.float32)
-        step = np.float32(coarseness * root_mean_square(owed))
-        if step == 0 or stays_exact(name, owed.shape):
-            sent[name] = owed
+        compensated = np.asarray(values + residual[name] if name in residual else values, np.float32)
+        step = np.float32(coarseness * root_mean_square(compensated))
+        if step == 0 or stays_exact(name, compensated.shape):
+            sent[name] = compensated
         else:
-            levels = owed / step
+            levels = compensated / step
             np.rint(levels, out=levels).clip(-127, 127, out=levels)
-            sent[name], sent[name + STEP] = levels.astype(np.int8), np.array(step)
+            sent[name] = levels.astype(np.int8)
+            sent[name + STEP] = np.array(step)
             levels *= step
-            next_carry[name] = np.subtract(owed, levels, out=levels)
-    return sent, next_carry
+            next_residual[name] = np.subtract(compensated, levels, out=levels)
+    return sent, next_residual
 
 
 def quantize_int8(change: Arrays) -> Arrays:
+    """Quantize each array to 8 bits, with the step at which its largest magnitude just fits.
+
+    Arrays of zeros, and those that `stays_exact` names, are left as they are.
+    """
     sent = dict(change)
     for name, values in change.items():
         if (step := np.float32(np.abs(values).max() / 127)) and not stays_exact(name, values.shape):
@@ -82,12 +108,13 @@ def quantize_int8(change: Arrays) -> Arrays:
 
 
 def quantize_rows(name: str, matrix: np.ndarray) -> Arrays:
-    """To 16 bits, each row on its own scale."""
+    """Quantize a matrix to 16 bits with a step for each row, and return it under `name` with its steps."""
     step = (np.abs(matrix).max(axis=-1, keepdims=True) / 32_000 + np.finfo(np.float32).tiny).astype(np.float32)
     return {name: np.rint(matrix / step).astype(np.int16), name + STEP: step}
 
 
 def dequantize(sent: Arrays) -> Arrays:
+    """Return the arrays with quantized and float16 ones restored to float32, and without their steps."""
     arrays = {name: values for name, values in sent.items() if not name.endswith(STEP)}
     for name, values in arrays.items():
         step = sent.get(name + STEP)

@@ -1,8 +1,8 @@
-"""What both ends of a link agree on.
+"""The transport's protocol, which the server and the farms agree on: addresses, greetings, and the polls of a job.
 
 Flower's stream carries one whole message at a time and is mute while a farm works. So each `fit` becomes a job: the
-server hands it over in pieces, polls it, and fetches the result in pieces, all with Flower's `get_properties`.
-A job is named by its hash, so either side can pick it up again after a broken link or a restart.
+server hands it over in pieces, polls it, and fetches the result in pieces, all with Flower's `get_properties`. A job is
+named by its hash, so either side can pick it up again after a broken connection or a restart.
 """
 
 import re
@@ -15,7 +15,8 @@ from ..errors import UserError
 
 PROTOCOL = 4
 DEFAULT_PORT = 8080
-SMALLEST_PIECE, LARGEST_PIECE = 16 * 2**10, 2**20
+SMALLEST_PIECE = 16 * 2**10
+LARGEST_PIECE = 2**20
 LARGEST_JOB = 256 * 2**20
 
 GRPC_OPTIONS = [
@@ -29,43 +30,52 @@ GRPC_OPTIONS = [
 
 
 class Greeting(BaseModel):
-    """A farm's gRPC metadata. The server reads it before any message."""
+    """A farm's credentials, sent as gRPC metadata. The server reads them before any message."""
 
     protocol: int
     secret: str = Field(max_length=100)
     name: str = Field(max_length=100)
     installation: str = Field(max_length=100)
+    """A random id, which tells a farm that reconnects from a second machine with the same invitation."""
 
 
 GREETING_KEY = "farmfed-greeting-bin"
 
 
 class Poll(BaseModel):
-    """From the server: the job's bytes from `offset`, and a wish for the result's from `result_offset`."""
+    """The server's message about a job: it brings a piece of the job, and asks for a piece of the result."""
 
     model_config = ConfigDict(strict=True)
 
     job: str = Field(pattern=r"^[0-9a-f]{32}$")
+    """The job's name, which is the hash of its bytes."""
     size: int = Field(gt=0, le=LARGEST_JOB)
     offset: int = Field(ge=0)
     piece: bytes
+    """The job's bytes from `offset`."""
     result_offset: int = Field(ge=0)
     wanted: int = Field(gt=0, le=LARGEST_PIECE)
+    """The most bytes of the result to send back, from `result_offset`."""
 
 
 class JobStatus(BaseModel):
-    """From the farm: how much of the job it has, how far it is, and then the result's name and a piece of it."""
+    """A farm's answer to a poll: how much of the job it has, how far it is, and at last a piece of the result."""
 
     model_config = ConfigDict(strict=True)
 
     received: int = Field(ge=0)
+    """How many of the job's bytes the farm has."""
     progress: float = Field(default=0, ge=0, le=1)
     result: str = ""
+    """The hash of the result, once the job is done."""
     size: int = Field(default=0, ge=0)
+    """The size of the whole result."""
     piece: bytes = b""
 
 
 class Address(NamedTuple):
+    """A host and a port, which print as HOST:PORT."""
+
     host: str
     port: int
 
@@ -74,6 +84,7 @@ class Address(NamedTuple):
 
 
 def parse_address(text: str, default_port: int = DEFAULT_PORT) -> Address:
+    """Read HOST or HOST:PORT, also from a URL without a path, or raise `UserError`."""
     try:
         parts = urlsplit(text.strip() if "//" in text else f"//{text.strip()}")
         if parts.hostname and re.fullmatch(r"[\w.:%-]+", parts.hostname) and parts.path in ("", "/"):

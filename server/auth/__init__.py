@@ -1,1 +1,1 @@
-"""The server's identity, and who may join it."""
+"""Authentication: the server's identity, and which farms may join it."""

@@ -1,4 +1,4 @@
-"""Who gets in. A farm is judged by its greeting, before the server says or reads anything else."""
+"""Decide whether a farm may connect, from its greeting, before the server says or reads anything else."""
 
 import hmac
 
@@ -14,16 +14,26 @@ ASK_OPERATOR = "Ask the operator for an invitation, and give it with --invite."
 
 
 class RefusalError(Exception):
-    def __init__(self, why: str, *, about_secret: bool = False) -> None:
-        super().__init__(why)
+    """A farm is not let in, for a reason that it is told.
+
+    Args:
+        reason: The message for the farm.
+        about_secret: Whether its secret is at fault. The gRPC status then tells the farm to forget that invitation.
+    """
+
+    def __init__(self, reason: str, *, about_secret: bool = False) -> None:
+        super().__init__(reason)
         self.code = grpc.StatusCode.UNAUTHENTICATED if about_secret else grpc.StatusCode.FAILED_PRECONDITION
 
 
 class _AnyGreeting(BaseModel):
+    """The one field that a greeting has in every version of the protocol."""
+
     protocol: int
 
 
 def read_greeting(content: str | bytes) -> Greeting:
+    """Parse a farm's greeting, and raise `RefusalError` if it is malformed or of another protocol."""
     try:
         protocol = _AnyGreeting.model_validate_json(content).protocol
         if protocol != PROTOCOL:
@@ -34,8 +44,18 @@ def read_greeting(content: str | bytes) -> Greeting:
         raise RefusalError(f"Only farm-client can join. {ASK_OPERATOR}", about_secret=True) from None
 
 
-def farm_behind(greeting: Greeting, local_secret: str) -> str:
-    """An invited farm has the name on its invitation. One on the server's own account names itself."""
+def authenticate(greeting: Greeting, local_secret: str) -> str:
+    """Check the secret in a greeting, and return the farm's name.
+
+    An invited farm has the name on its invitation. One on the server's own account names itself.
+
+    Args:
+        greeting: What the farm sent.
+        local_secret: The secret that farms on the server's own account show in place of an invitation's.
+
+    Raises:
+        RefusalError: The secret is unknown or revoked, or a local farm's name is not allowed.
+    """
     if hmac.compare_digest(greeting.secret.encode(), local_secret.encode()):
         try:
             name = checked_farm_name(greeting.name)

@@ -1,4 +1,4 @@
-"""Which farms may join. Only a hash of each secret is kept."""
+"""Issue, look up and revoke the invitations that let farms join. Only a hash of each secret is kept."""
 
 import hashlib
 import secrets
@@ -9,47 +9,57 @@ from ...common.io.credentials import SECRET_BYTES, Invitation, checked_farm_name
 from ...common.io.private_file import PrivateFile, load_private_file
 
 
-class Issued(PrivateFile):
+class IssuedInvitation(PrivateFile):
+    """The server's record of one invitation, in a file that is named by the hash of its secret."""
+
     farm: str
     pin: str
     revoked: bool = False
 
 
 def invite(farm: str, pin: str) -> Invitation:
-    """The farm's earlier codes stay valid until it is revoked."""
+    """Issue a new invitation for a farm. Its earlier codes stay valid until it is revoked.
+
+    Args:
+        farm: The name that the farm will have in runs.
+        pin: The server's `Identity.pin`, by which the farm will recognise it.
+    """
     invitation = Invitation(pin=pin, secret=secrets.token_hex(SECRET_BYTES))
-    Issued(farm=checked_farm_name(farm), pin=pin).save(_path(invitation.secret))
+    IssuedInvitation(farm=checked_farm_name(farm), pin=pin).save(_path(invitation.secret))
     return invitation
 
 
 def revoke(farm: str) -> None:
-    theirs = {path: issued for path, issued in _all().items() if issued.farm == farm.strip()}
-    if not theirs:
+    """Revoke all of a farm's invitations, or raise `UserError` if it never had one."""
+    by_path = {path: issued for path, issued in _load_all().items() if issued.farm == farm.strip()}
+    if not by_path:
         raise UserError(f"No farm named '{farm}' was invited. `farm-server status` lists those that were.")
-    for path, issued in theirs.items():
+    for path, issued in by_path.items():
         issued.revoked = True
         issued.save(path)
 
 
-def look_up(secret: str) -> Issued | None:
+def look_up(secret: str) -> IssuedInvitation | None:
+    """Return the invitation that has this secret, revoked or not, or None if there is none."""
     path = _path(secret)
-    return load_private_file(Issued, path) if path.exists() else None
+    return load_private_file(IssuedInvitation, path) if path.exists() else None
 
 
 def invited_farms() -> dict[str, bool]:
-    """Whether each has a code that is not revoked."""
-    issued = _all().values()
-    return {one.farm: False for one in issued} | {one.farm: True for one in issued if not one.revoked}
+    """Return every farm that was invited, with whether it has a code that is not revoked."""
+    invitations = _load_all().values()
+    valid = {issued.farm for issued in invitations if not issued.revoked}
+    return {issued.farm: issued.farm in valid for issued in invitations}
 
 
 def needing_new_codes(pin: str) -> list[str]:
-    """Farms whose codes all pin another key."""
-    valid = [one for one in _all().values() if not one.revoked]
-    return sorted({one.farm for one in valid} - {one.farm for one in valid if one.pin == pin})
+    """Return the farms whose valid codes all pin another key than `pin`, and so cannot connect."""
+    valid = [issued for issued in _load_all().values() if not issued.revoked]
+    return sorted({issued.farm for issued in valid} - {issued.farm for issued in valid if issued.pin == pin})
 
 
-def _all() -> dict[Path, Issued]:
-    return {path: load_private_file(Issued, path) for path in (server_home() / "invited").glob("*.json")}
+def _load_all() -> dict[Path, IssuedInvitation]:
+    return {path: load_private_file(IssuedInvitation, path) for path in (server_home() / "invited").glob("*.json")}
 
 
 def _path(secret: str) -> Path:

@@ -1,1 +1,1 @@
-"""The server's end of the link."""
+"""The server's end of its connections to the farms."""

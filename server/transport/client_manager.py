@@ -1,4 +1,4 @@
-"""How the course of a run reaches farms, whatever the transport."""
+"""The interface through which a run reaches farms, whatever the transport."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -25,33 +25,39 @@ class FarmLostError(Exception):
 
 
 class ClientManager(ABC):
+    """Knows which farms are connected, and gives a Flower `ClientProxy` for each."""
+
     more_may_come: bool
+    """Whether farms that are absent can still connect, and so are worth waiting for."""
     crypto = Cryptography()
+    """The primitives of secure aggregation, which a simulation replaces."""
 
     def __init__(self) -> None:
         self.watchers: dict[str, OnProgress] = {}
-        """Told of each farm's progress on its current ask."""
+        """For each farm, the callback that is told of its progress on its current request."""
         self.barred: set[str] = set()
         """Farms that are not waited for, since they would not be let in."""
 
     @abstractmethod
-    def present(self) -> list[str]: ...
+    def present(self) -> list[str]:
+        """Return the names of the farms that are connected."""
 
     @abstractmethod
     def proxy(self, farm: str) -> ClientProxy:
-        """Its `fit` raises `FarmLostError` after `timeout` seconds of silence."""
+        """Return the farm's proxy, whose `fit` raises `FarmLostError` after `timeout` seconds of silence."""
 
     @abstractmethod
     def each(self, work: Callable[[str], Result], farms: Sequence[str]) -> Iterator[Result]:
-        """Results in the order of `farms`."""
+        """Call `work` with each farm's name, in parallel if the transport allows, and give the results in order."""
 
     def progressed(self, farm: str, fraction: float) -> None:
+        """Tell the farm's watcher, if it has one, what fraction of its current request is done."""
         if watcher := self.watchers.get(farm):
             watcher(fraction)
 
 
 class FitProxy(ClientProxy, ABC):
-    """farmfed asks everything through `fit`."""
+    """A `ClientProxy` without Flower's other calls, since farmfed sends every request through `fit`."""
 
     def get_properties(self, ins: GetPropertiesIns, timeout: float | None, group_id: int | None) -> GetPropertiesRes:
         raise NotImplementedError

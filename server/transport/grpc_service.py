@@ -1,4 +1,4 @@
-"""The server's end of the link: Flower's gRPC service behind the gate, as a roster of farms."""
+"""Serve Flower's gRPC protocol over TLS to the farms that authenticate, and manage their streams."""
 
 import threading
 import time
@@ -15,7 +15,7 @@ from ...common.config.plan import MAX_FARMS
 from ...common.errors import UserError
 from ...common.io.console import duration, say
 from ...common.protocol.link import GREETING_KEY, GRPC_OPTIONS, Address
-from ..auth.gate import RefusalError, farm_behind, read_greeting
+from ..auth.gate import RefusalError, authenticate, read_greeting
 from ..auth.identity import Identity, local_key
 from ..auth.invitations import invited_farms, look_up
 from .client_manager import ClientManager, FarmLostError, Result
@@ -23,80 +23,92 @@ from .jobs import RemoteFarm, Stream
 
 
 class GrpcClientManager(ClientManager, FlowerServiceServicer):
+    """The client manager of a real deployment, which is also the gRPC service that farms connect to."""
+
     more_may_come = True
 
     def __init__(self) -> None:
         super().__init__()
         self._local_secret = local_key().secret
-        self._lines: dict[str, Stream] = {}
+        self._streams: dict[str, Stream] = {}
         self._closed = False
         self._changed = threading.Condition()
-        self._askers = ThreadPoolExecutor(MAX_FARMS)
+        self._workers = ThreadPoolExecutor(MAX_FARMS)
 
     def present(self) -> list[str]:
         with self._changed:
-            return sorted(farm for farm, line in self._lines.items() if line.is_up)
+            return sorted(farm for farm, stream in self._streams.items() if stream.is_up)
 
     def proxy(self, farm: str) -> RemoteFarm:
-        return RemoteFarm(farm, lambda until: self._line(farm, until), lambda part: self.progressed(farm, part))
+        return RemoteFarm(
+            farm, lambda until: self._wait_for_stream(farm, until), lambda fraction: self.progressed(farm, fraction)
+        )
 
     def each(self, work: Callable[[str], Result], farms: Sequence[str]) -> Iterator[Result]:
-        return self._askers.map(work, farms)
+        return self._workers.map(work, farms)
 
     def Join(  # pyright: ignore[reportIncompatibleMethodOverride]
         self, request_iterator: Iterator[ClientMessage], context: grpc.ServicerContext
     ) -> Iterator[ServerMessage]:
-        """Flower's own servicer lets anyone in, and reads ahead without limit. This one reads only replies."""
+        """Admit a farm, and relay messages and replies on its stream until that closes.
+
+        Flower's own servicer lets anyone in, and reads ahead without limit. This one reads only replies.
+        """
         try:
-            line = self._admit(context)
+            stream = self._admit(context)
         except RefusalError as refusal:
             context.abort(refusal.code, str(refusal))
         with suppress(GrpcBridgeClosed, StopIteration, grpc.RpcError):
-            for asked in line.bridge.ins_wrapper_iterator():
-                yield asked.server_message
-                line.bridge.set_res_wrapper(ResWrapper(next(request_iterator)))
+            for instruction in stream.bridge.ins_wrapper_iterator():
+                yield instruction.server_message
+                stream.bridge.set_res_wrapper(ResWrapper(next(request_iterator)))
 
     def enforce_revocations(self) -> None:
+        """Read the invitations again, hang up on farms whose own was revoked, and stop waiting for them."""
         revoked = {farm for farm, valid in invited_farms().items() if not valid}
         with self._changed:
             self.barred = revoked
-            for farm, line in self._lines.items():
-                if line.is_up and not self._is_welcome(line):
+            for farm, stream in self._streams.items():
+                if stream.is_up and not self._is_welcome(stream):
                     say(f"The invitation of {farm} was revoked.")
-                    line.hang_up()
+                    stream.hang_up()
             self._changed.notify_all()
 
     def close(self) -> None:
+        """Hang up on every farm, and end all waits for one."""
         with self._changed:
             self._closed = True
-            for line in self._lines.values():
-                line.hang_up()
+            for stream in self._streams.values():
+                stream.hang_up()
             self._changed.notify_all()
-        self._askers.shutdown(cancel_futures=True)
+        self._workers.shutdown(cancel_futures=True)
 
-    def _is_welcome(self, line: Stream) -> bool:
-        issued = look_up(line.greeting.secret)
+    def _is_welcome(self, stream: Stream) -> bool:
+        issued = look_up(stream.greeting.secret)
         return not (issued and issued.revoked)
 
     def _admit(self, context: grpc.ServicerContext) -> Stream:
+        """Authenticate a new stream, and let it replace any earlier one from the same installation."""
         greeting = read_greeting(dict(context.invocation_metadata()).get(GREETING_KEY, b""))
-        farm = farm_behind(greeting, self._local_secret)
+        farm = authenticate(greeting, self._local_secret)
         with self._changed:
-            if (old := self._lines.get(farm)) and old.is_up:
-                if old.greeting.installation != greeting.installation:
+            if (previous := self._streams.get(farm)) and previous.is_up:
+                if previous.greeting.installation != greeting.installation:
                     raise RefusalError(
                         f"{farm} is already connected from another folder or machine. "
                         "Each farm needs its own invitation or name. If that one has just stopped, wait a minute."
                     )
-                old.hang_up()
-            line = self._lines[farm] = Stream(farm, greeting, context)
+                previous.hang_up()
+            stream = self._streams[farm] = Stream(farm, greeting, context)
             self.barred.discard(farm)
             self._changed.notify_all()
-        return line
+        return stream
 
-    def _line(self, farm: str, until: float) -> Stream:
+    def _wait_for_stream(self, farm: str, until: float) -> Stream:
+        """Return the farm's stream once it is up, or raise `FarmLostError` at the monotonic time `until`."""
+
         def settled() -> bool:
-            return self._closed or farm in self.barred or (farm in self._lines and self._lines[farm].is_up)
+            return self._closed or farm in self.barred or (farm in self._streams and self._streams[farm].is_up)
 
         with self._changed:
             if not settled() and until > time.monotonic():
@@ -105,11 +117,17 @@ class GrpcClientManager(ClientManager, FlowerServiceServicer):
                 raise FarmLostError("it is out of reach")
             if farm in self.barred:
                 raise FarmLostError("its invitation was revoked")
-            return self._lines[farm]
+            return self._streams[farm]
 
 
 @contextmanager
 def listening(address: Address, identity: Identity) -> Iterator[tuple[GrpcClientManager, Address]]:
+    """Listen for farms within a `with` block, and yield the client manager and the address that was bound.
+
+    Args:
+        address: Where to listen. With port 0, the system chooses a free one.
+        identity: The key and certificates for TLS.
+    """
     options = [
         *GRPC_OPTIONS,
         ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
@@ -119,8 +137,8 @@ def listening(address: Address, identity: Identity) -> Iterator[tuple[GrpcClient
         ("grpc.server_handshake_timeout_ms", 30_000),
         ("grpc.max_connection_idle_ms", 30_000),
     ]
-    calls = MAX_FARMS + 100
-    server = grpc.server(ThreadPoolExecutor(calls), options=options, maximum_concurrent_rpcs=calls)
+    max_calls = MAX_FARMS + 100
+    server = grpc.server(ThreadPoolExecutor(max_calls), options=options, maximum_concurrent_rpcs=max_calls)
     clients = GrpcClientManager()
     add_FlowerServiceServicer_to_server(clients, server)
     credentials = grpc.ssl_server_credentials([(identity.key.encode(), identity.chain.encode())])

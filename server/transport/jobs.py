@@ -1,4 +1,7 @@
-"""The server's half of a job: Flower's `fit`, carried in pieces over whichever connection the farm has now."""
+"""The server's half of a job: Flower's `fit`, sent in pieces over whichever stream the farm has at the time.
+
+`common.protocol.link` describes the exchange.
+"""
 
 import threading
 import time
@@ -22,15 +25,16 @@ from ...common.protocol.link import LARGEST_PIECE, SMALLEST_PIECE, Greeting, Job
 from .client_manager import FarmLostError, FitProxy
 
 # A piece should cross in a few seconds: then little is lost when the link breaks, and pings get through.
-QUICK_SECONDS, SLOW_SECONDS = 2, 8
+QUICK_SECONDS = 2
+SLOW_SECONDS = 8
 SECONDS_FOR_A_PIECE = 60
 SECONDS_FOR_GOODBYE = 5
 STALLED_AFTER_PATIENCES = 10
-MOST_RESTARTS = 20
+MAX_RESTARTS = 20
 
 
 class Stream:
-    """One connection to a farm."""
+    """One gRPC stream to a farm. A farm that reconnects gets a new one."""
 
     def __init__(self, farm: str, greeting: Greeting, context: grpc.ServicerContext) -> None:
         self.greeting = greeting
@@ -43,27 +47,34 @@ class Stream:
             self._close()
 
     def exchange(self, poll: Poll) -> JobStatus:
-        """Raises `GrpcBridgeClosed` if the link breaks."""
+        """Send one poll and return the farm's answer, adapting `piece_bytes` to how long that took.
+
+        Raises:
+            GrpcBridgeClosed: The stream broke, or the farm did not answer in time.
+            BadMessageError: The answer is malformed.
+        """
         started = time.monotonic()
         try:
-            with self._at_most(SECONDS_FOR_A_PIECE):
+            with self._hang_up_after(SECONDS_FOR_A_PIECE):
                 reply = self._proxy.get_properties(GetPropertiesIns(poll.model_dump()), None, None)
-            standing = JobStatus.model_validate(reply.properties)
+            status = JobStatus.model_validate(reply.properties)
         except (ValueError, TypeError) as error:
             raise BadMessageError(reason(error)) from None
         seconds = time.monotonic() - started
         if seconds > SLOW_SECONDS:
             self.piece_bytes = max(self.piece_bytes // 2, SMALLEST_PIECE)
-        elif seconds < QUICK_SECONDS and self.piece_bytes in (len(poll.piece), len(standing.piece)):
+        elif seconds < QUICK_SECONDS and self.piece_bytes in (len(poll.piece), len(status.piece)):
             self.piece_bytes = min(self.piece_bytes * 2, LARGEST_PIECE)
-        return standing
+        return status
 
     def say_goodbye(self, ins: ReconnectIns) -> None:
-        with suppress(GrpcBridgeClosed), self._at_most(SECONDS_FOR_GOODBYE):
+        """Tell the farm to disconnect, give it a few seconds to do so, and hang up."""
+        with suppress(GrpcBridgeClosed), self._hang_up_after(SECONDS_FOR_GOODBYE):
             self._proxy.reconnect(ins, None, None)
         self.hang_up()
 
     def hang_up(self) -> None:
+        """Close the stream at once, which also ends any exchange that is waiting on it."""
         self._close()
         self._context.cancel()
 
@@ -72,7 +83,7 @@ class Stream:
         self.bridge.close()
 
     @contextmanager
-    def _at_most(self, seconds: float) -> Iterator[None]:
+    def _hang_up_after(self, seconds: float) -> Iterator[None]:
         timer = threading.Timer(seconds, self.hang_up)
         timer.start()
         try:
@@ -82,65 +93,91 @@ class Stream:
 
 
 class RemoteFarm(FitProxy):
-    def __init__(self, farm: str, line_by: Callable[[float], Stream], on_progress: OnProgress) -> None:
-        """`line_by` waits for a connection until the given time, and then raises `FarmLostError`."""
+    """The proxy of a farm on the network, whose `fit` survives broken connections.
+
+    Args:
+        farm: The farm's name.
+        wait_for_stream: Returns the farm's stream. It waits until the given monotonic time, and then raises
+            `FarmLostError`.
+        on_progress: Told what fraction of its job the farm has done.
+    """
+
+    def __init__(self, farm: str, wait_for_stream: Callable[[float], Stream], on_progress: OnProgress) -> None:
         super().__init__(farm)
-        self._line_by = line_by
-        self._report = on_progress
+        self._wait_for_stream = wait_for_stream
+        self._on_progress = on_progress
 
     def fit(self, ins: FitIns, timeout: float | None, group_id: int | None) -> FitRes:
+        """Have the farm run `ins` as a job, and return its reply.
+
+        Args:
+            ins: The instructions. Their config's `reply_limit` is the most bytes that the reply may have.
+            timeout: The seconds for which the farm may be out of touch.
+            group_id: Unused.
+
+        Raises:
+            FarmLostError: The farm is out of reach, makes no progress, or keeps starting again.
+            BadMessageError: Its reply is too large or damaged.
+        """
         with _copying:
             job, name = _serialised(tuple(ins.parameters.tensors), tuple(ins.config.items()))
         with SpooledTemporaryFile(LARGEST_PIECE) as result:
-            checksum = self._carry(job, name, result, int(ins.config["reply_limit"]), timeout or SECONDS_FOR_A_PIECE)
+            checksum = self._poll_until_done(
+                job, name, result, int(ins.config["reply_limit"]), timeout or SECONDS_FOR_A_PIECE
+            )
             with _copying:
                 result.seek(0)
                 return _parsed(result.read(), checksum)
 
-    def _carry(self, job: bytes, name: str, result: IO[bytes], limit: int, patience: float) -> str:
-        """Polls until all of the farm's result is written, and returns the result's name."""
-        standing, furthest = JobStatus(received=0), (0, 0.0, 0)
-        heard = advanced = time.monotonic()
+    def _poll_until_done(self, job: bytes, name: str, result: IO[bytes], limit: int, patience: float) -> str:
+        """Poll until all of the farm's result is written to `result`, and return the hash that the farm gave for it."""
+        status = JobStatus(received=0)
+        furthest = (0, 0.0, 0)  # The job's bytes received, the work done, and the result's bytes fetched.
+        last_heard = last_advanced = time.monotonic()
         restarts = 0
-        while not (standing.result and result.tell() >= standing.size):
-            line, before = self._line_by(heard + patience), standing
+        while not (status.result and result.tell() >= status.size):
+            stream = self._wait_for_stream(last_heard + patience)
+            previous = status
             poll = Poll(
                 job=name,
                 size=len(job),
-                offset=before.received,
-                piece=job[before.received : before.received + line.piece_bytes],
+                offset=previous.received,
+                piece=job[previous.received : previous.received + stream.piece_bytes],
                 result_offset=result.tell(),
-                wanted=line.piece_bytes,
+                wanted=stream.piece_bytes,
             )
             try:
-                standing = line.exchange(poll)
+                status = stream.exchange(poll)
             except GrpcBridgeClosed:
-                if time.monotonic() > advanced + STALLED_AFTER_PATIENCES * patience:
+                if time.monotonic() > last_advanced + STALLED_AFTER_PATIENCES * patience:
                     raise FarmLostError("its link keeps breaking") from None
                 continue
-            heard = time.monotonic()
-            if standing.size > limit or standing.received > len(job):
-                raise BadMessageError(f"its reply of {standing.size:,} bytes is too large")
-            if result.tell() and standing.result != before.result:
+            last_heard = time.monotonic()
+            if status.size > limit or status.received > len(job):
+                raise BadMessageError(f"its reply of {status.size:,} bytes is too large")
+            if result.tell() and status.result != previous.result:
                 result.seek(0)
                 result.truncate()
-            elif standing.result:
-                result.write(standing.piece)
-            if (reached := (standing.received, round(standing.progress, 4), result.tell())) > furthest:
-                furthest, advanced = reached, heard
+            elif status.result:
+                result.write(status.piece)
+            if (reached := (status.received, round(status.progress, 4), result.tell())) > furthest:
+                furthest = reached
+                last_advanced = last_heard
             elif reached < furthest:
-                furthest, restarts = reached, restarts + 1
-                if restarts > MOST_RESTARTS:
+                furthest = reached
+                restarts = restarts + 1
+                if restarts > MAX_RESTARTS:
                     raise FarmLostError("it keeps starting its work again")
-            elif heard > advanced + STALLED_AFTER_PATIENCES * patience:
-                raise FarmLostError(f"it has made no progress for {duration(heard - advanced)}")
-            if standing.progress < 1 or before.progress:
-                self._report(standing.progress)
-        return standing.result
+            elif last_heard > last_advanced + STALLED_AFTER_PATIENCES * patience:
+                raise FarmLostError(f"it has made no progress for {duration(last_heard - last_advanced)}")
+            if status.progress < 1 or previous.progress:
+                self._on_progress(status.progress)
+        return status.result
 
     def reconnect(self, ins: ReconnectIns, timeout: float | None, group_id: int | None) -> DisconnectRes:
+        """Say goodbye to the farm, if it is connected."""
         with suppress(FarmLostError):
-            self._line_by(0).say_goodbye(ins)
+            self._wait_for_stream(0).say_goodbye(ins)
         return DisconnectRes(reason="ACK")
 
 
@@ -150,7 +187,7 @@ _copying = threading.Lock()
 
 @lru_cache(4)
 def _serialised(tensors: tuple[bytes, ...], config: tuple[tuple[str, Scalar], ...]) -> tuple[bytes, str]:
-    """Most jobs go to every farm, and one copy serves them all."""
+    """Return a job's bytes and its name. Most jobs go to every farm, and the cache lets one copy serve them all."""
     message = serde.fit_ins_to_proto(FitIns(Parameters(list(tensors), "numpy.ndarray"), dict(config)))
     job = message.SerializeToString(deterministic=True)
     return job, short_hash(job)
