@@ -1,4 +1,4 @@
-"""The optimiser's steps within one round, with the strategy's correction."""
+"""Take a farm's local steps within one round, with the strategy's correction to each gradient."""
 
 from collections.abc import Iterable
 
@@ -19,18 +19,33 @@ READOUT_PACE = 1 / 60
 
 
 class LocalOptimiser:
-    """Trains the parameters that require a gradient. `scaled` keeps float16 gradients from vanishing."""
+    """The optimiser of one round, which trains those of a network's parameters that require a gradient.
+
+    Args:
+        network: The network to train.
+        plan: Names the optimiser and the schedule.
+        rate: The round's learning rate.
+        correction: What the strategy adds to each gradient, such as FedProx's proximal term.
+        scaled: Whether to scale the loss, which keeps float16 gradients from vanishing.
+    """
 
     def __init__(self, network: nn.Module, plan: Plan, rate: float, correction: Correction, *, scaled: bool) -> None:
         self.local_steps = 0.0
+        """The effective number of steps so far: each gradient counts by its part in the change (as in FedNova)."""
         self._steps = 0
-        self._plan, self._rate, self._pull = plan, rate, correction.pull
-        self._trained = trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
-        self._start = {name: p.detach().clone() for name, p in trained.items() if correction.pull}
+        self._plan = plan
+        self._rate = rate
+        self._pull = correction.pull
+        self._trained = trained = {
+            name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad
+        }
+        self._start = {name: parameter.detach().clone() for name, parameter in trained.items() if correction.pull}
         self._shift = {name: trained[name].new_tensor(values) for name, values in correction.shift.items()}
-        self._total = {name: torch.zeros_like(p) for name, p in trained.items() if correction.wants_gradient}
-        self._layers = [p for name, p in trained.items() if not name.startswith("readout.")]
-        readout = [p for name, p in trained.items() if name.startswith("readout.")]
+        self._gradient_sums = {
+            name: torch.zeros_like(parameter) for name, parameter in trained.items() if correction.wants_gradient
+        }
+        self._layers = [parameter for name, parameter in trained.items() if not name.startswith("readout.")]
+        readout = [parameter for name, parameter in trained.items() if name.startswith("readout.")]
         # SGD's steps also grow with the gradient, which is as much larger as the weights are smaller.
         pace = READOUT_PACE if plan.optimiser == "adamw" else READOUT_PACE**2
         groups = [{"params": self._layers, "pace": 1}, {"params": readout, "pace": pace}]
@@ -41,7 +56,7 @@ class LocalOptimiser:
         self._scaler = torch.GradScaler(best_device().type, init_scale=2**10, enabled=scaled)
 
     def step(self, losses: Iterable[Tensor]) -> None:
-        """One step on the sum of the losses."""
+        """Take one step on the sum of the losses. Each is backpropagated before the next is drawn."""
         self._optimiser.zero_grad()
         for loss in losses:
             if self._trained:
@@ -64,15 +79,20 @@ class LocalOptimiser:
         )
 
     def mean_gradient(self) -> Arrays:
-        return {name: (total / max(self._steps, 1)).cpu().contiguous().numpy() for name, total in self._total.items()}
+        """Return the mean of the steps' gradients before their correction, or nothing if the strategy wants none."""
+        return {
+            name: (total / max(self._steps, 1)).cpu().contiguous().numpy()
+            for name, total in self._gradient_sums.items()
+        }
 
     @torch.no_grad()
     def _correct(self) -> None:
+        """Add the strategy's proximal term and shift to each gradient, after noting it for `mean_gradient`."""
         for name, parameter in self._trained.items():
             if (gradient := parameter.grad) is None:
                 continue
-            if name in self._total:
-                self._total[name] += gradient.nan_to_num(0, 0, 0)
+            if name in self._gradient_sums:
+                self._gradient_sums[name] += gradient.nan_to_num(0, 0, 0)
             if name in self._start:
                 gradient.add_(parameter - self._start[name], alpha=self._pull)
             if name in self._shift:

@@ -1,1 +1,1 @@
-"""What each farm contributed, and sharing a reward by it."""
+"""Data valuation: what each farm contributed to the model, and sharing a reward by it."""

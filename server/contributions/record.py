@@ -1,4 +1,4 @@
-"""What the farms contributed and were paid, season after season."""
+"""Keep the record of what the farms contributed and were paid, season after season."""
 
 from collections import defaultdict
 from datetime import date
@@ -14,26 +14,31 @@ RECORD_FILE = "rewards-record.json"
 LEAST_FAVOUR = 0.25
 
 
-class Season(BaseModel):
+class SeasonRewards(BaseModel):
+    """Each farm's value and payment for one run."""
+
     run: str
     day: date
     values: dict[str, float]
     cents: dict[str, int]
 
 
-class Record(PrivateFile):
-    seasons: dict[str, Season] = {}  # noqa: RUF012
-    """By a hash of the run's contributions, so that sharing a budget again replaces the entry."""
+class RewardsRecord(PrivateFile):
+    """The rewards of all seasons, as they are stored."""
+
+    seasons: dict[str, SeasonRewards] = {}  # noqa: RUF012
+    """Keyed by a hash of the run's contributions, so that sharing a budget again replaces the entry."""
 
     def favour(self) -> dict[str, float]:
-        """How much likelier than a newcomer each farm is to be drawn for a round."""
-        standings = defaultdict(list)
+        """Return how much likelier than a newcomer each farm is to be drawn for a round, from its past values."""
+        relative_values = defaultdict(list)
         for season in self.seasons.values():
-            usual = fmean(max(value, 0) for value in season.values.values())
+            mean_value = fmean(max(value, 0) for value in season.values.values())
             for farm, value in season.values.items():
-                standings[farm].append(max(value, 0) / usual if usual else 1)
-        return {farm: LEAST_FAVOUR + (1 - LEAST_FAVOUR) * fmean(past) for farm, past in standings.items()}
+                relative_values[farm].append(max(value, 0) / mean_value if mean_value else 1)
+        return {farm: LEAST_FAVOUR + (1 - LEAST_FAVOUR) * fmean(past) for farm, past in relative_values.items()}
 
 
-def load_record(path: Path) -> Record:
-    return load_private_file(Record, path)
+def load_record(path: Path) -> RewardsRecord:
+    """Read the record of rewards at `path`."""
+    return load_private_file(RewardsRecord, path)

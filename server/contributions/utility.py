@@ -1,4 +1,4 @@
-"""What a coalition is worth: the score of the stand-in that its farms' Gram matrices give."""
+"""The utility of a coalition: the score of the surrogate model that its farms' Gram matrices give."""
 
 from dataclasses import dataclass
 
@@ -13,10 +13,16 @@ LOWEST_EXPLAINED = -1
 
 @dataclass(frozen=True)
 class SurrogateRidge:
+    """A ridge regression that is fitted from a Gram matrix, and so is cheap enough to fit for every coalition.
+
+    A Gram matrix here is that of `linear.gram_of`, whose last `outputs` columns are the targets.
+    """
+
     outputs: int
     penalty: float
 
-    def fitted(self, gram: np.ndarray) -> np.ndarray:
+    def fit(self, gram: np.ndarray) -> np.ndarray:
+        """Return the weights, with a row for each output and the bias first, or zeros if there is no solution."""
         size = len(gram) - self.outputs
         system = gram[:size, :size] + np.diag(np.r_[1e-9, np.full(size - 1, self.penalty)])
         try:
@@ -26,25 +32,38 @@ class SurrogateRidge:
         return scipy.linalg.cho_solve(factor, gram[:size, size:], check_finite=False).T
 
     def explained(self, gram: np.ndarray, judge: np.ndarray) -> np.ndarray:
-        """R² on the rows that made `judge`. For classes, the mean over them of the squared correlation, in parts.
+        """Return how much of the targets' variance a coalition's model explains, in one part for each output.
 
-        A correlation ignores the coalition's class shares, which would count against a farm that is rich in one class.
+        For a number this is R². For classes the parts add up to the mean over the classes of the squared correlation. A
+        correlation ignores the coalition's class shares, which would count against a farm that is rich in one class.
+
+        Args:
+            gram: The Gram matrix of the rows that the coalition learns from.
+            judge: The Gram matrix of the rows that it is scored on.
         """
         products = centred(judge)[1]
-        spreads, weights = products.diagonal()[-self.outputs :], self.fitted(gram)
-        if gram[0, 0] < 0.5 or not (varies := spreads > 1e-6).any():
+        target_squares = products.diagonal()[-self.outputs :]
+        weights = self.fit(gram)
+        if gram[0, 0] < 0.5 or not (varies := target_squares > 1e-6).any():
             return np.zeros(self.outputs)
         if self.outputs == 1:
-            return (1 - squared_errors(judge, weights) / spreads).clip(LOWEST_EXPLAINED)
-        slopes, terms = weights[:, 1:], slice(-self.outputs)
+            return (1 - squared_errors(judge, weights) / target_squares).clip(LOWEST_EXPLAINED)
+        slopes = weights[:, 1:]
+        terms = slice(-self.outputs)
         agreement = (slopes * products[-self.outputs :, terms]).sum(axis=1).clip(0)
         scatter = (slopes @ products[terms, terms] * slopes).sum(axis=1)
-        return agreement**2 / np.maximum(scatter * spreads, 1e-9) / varies.sum()
+        return agreement**2 / np.maximum(scatter * target_squares, 1e-9) / varies.sum()
 
-    def right(self, gram: np.ndarray, terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The accuracy on these examples, in one part for each class. Without farms, the answers are guesses."""
+    def accuracy(self, gram: np.ndarray, terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return the accuracy of a coalition's model, in one part for each class. An empty coalition guesses.
+
+        Args:
+            gram: The Gram matrix of the rows that the coalition learns from.
+            terms: The examples that it is scored on.
+            targets: Their one-hot classes.
+        """
         if gram[0, 0] < 0.5:
             return targets.mean(axis=0) / self.outputs
-        weights = self.fitted(gram)
-        answers = (terms @ weights[:, 1:].T + weights[:, 0]).argmax(axis=1)
-        return np.bincount(answers, targets[np.arange(len(answers)), answers], self.outputs) / len(answers)
+        weights = self.fit(gram)
+        predicted = (terms @ weights[:, 1:].T + weights[:, 0]).argmax(axis=1)
+        return np.bincount(predicted, targets[np.arange(len(predicted)), predicted], self.outputs) / len(predicted)

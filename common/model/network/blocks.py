@@ -1,6 +1,7 @@
-"""The three blocks that follow the backbone. Each starts as the identity, so the pretrained features survive.
+"""The three attention blocks that follow the backbone: MobileViT, ESA and CBAM.
 
-The two attention blocks take maps with their channels last, where their means and maxima are quickest.
+Each starts as the identity, so the pretrained features survive. `SpatialAttention` and `CBAM` take maps with their
+channels last, where their means and maxima are quickest.
 """
 
 import torch
@@ -9,7 +10,13 @@ from torch.nn import functional
 
 
 class MobileViT(nn.Module):
-    """Self-attention among the pixels that have the same place in their 2 x 2 patch (Mehta and Rastegari 2022)."""
+    """Self-attention among the pixels that have the same place in their 2 x 2 patch (Mehta and Rastegari 2022).
+
+    Args:
+        channels: The channels of the map, in and out.
+        width: The size of a token.
+        heads: The number of attention heads.
+    """
 
     def __init__(self, channels: int, width: int = 144, heads: int = 4) -> None:
         super().__init__()
@@ -30,6 +37,7 @@ class MobileViT(nn.Module):
         nn.init.zeros_(self.norm.weight)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Add the block's output to a map of batch x channels x height x width."""
         height, width = x.shape[2:]
         local = functional.pad(self.local(x), (0, width % 2, 0, height % 2))
         batch, channels, rows, columns = local.shape
@@ -39,6 +47,7 @@ class MobileViT(nn.Module):
         return x + self.norm(self.expand(folded[:, :height, :width].contiguous().permute(0, 3, 1, 2)))
 
     def _encode(self, tokens: Tensor) -> Tensor:
+        """Pass the tokens through one transformer layer."""
         query, key, value = self.qkv(tokens).reshape(*tokens.shape[:2], 3, self.heads, -1).permute(2, 0, 3, 1, 4)
         # For 16 tokens this is several times quicker than PyTorch's fused attention.
         attended = (query @ key.transpose(2, 3) * query.shape[3] ** -0.5).softmax(3) @ value
@@ -47,7 +56,12 @@ class MobileViT(nn.Module):
 
 
 class SpatialAttention(nn.Module):
-    """Gates each place by convolutions over the channel-wise mean and maximum. With several dilations, this is ESA."""
+    """Gates each place by convolutions over the channel-wise mean and maximum. With several dilations, this is ESA.
+
+    Args:
+        kernel: The side of each convolution's kernel.
+        dilations: A dilation for each convolution. Their outputs are added.
+    """
 
     def __init__(self, kernel: int, dilations: tuple[int, ...]) -> None:
         super().__init__()
@@ -58,13 +72,19 @@ class SpatialAttention(nn.Module):
             nn.init.zeros_(weight)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Gate the places of a map of batch x height x width x channels."""
         summary = torch.stack([x.mean(3), _largest(x, 3)], 1)
         attention = torch.cat([convolution(summary) for convolution in self.convolutions], 1).sum(1)
         return x * _gate(attention)[..., None]
 
 
 class CBAM(nn.Module):
-    """Channel attention, then spatial attention (Woo et al. 2018)."""
+    """Applies channel attention, and then spatial attention (Woo et al. 2018).
+
+    Args:
+        channels: The channels of the map, in and out.
+        reduction: How many times narrower the channel attention's hidden layer is.
+    """
 
     def __init__(self, channels: int, reduction: int = 16) -> None:
         super().__init__()
@@ -74,16 +94,20 @@ class CBAM(nn.Module):
         self.spatial = SpatialAttention(kernel=7, dilations=(1,))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Gate the channels and then the places of a map of batch x height x width x channels."""
         summary = torch.stack([x.mean((1, 2)), _largest(x.flatten(1, 2), 1)])
         attention = self.excite(self.squeeze(summary).relu()).sum(0)
         return self.spatial(x * _gate(attention)[:, None, None])
 
 
 def _largest(x: Tensor, axis: int) -> Tensor:
-    """The gradient of `amax` takes several passes over the map, and that of picking one value takes one."""
+    """Return the maximum along an axis, in whichever way is quicker.
+
+    The gradient of `amax` takes several passes over the map, and that of picking one value takes one.
+    """
     return x.max(axis).values if x.requires_grad else x.amax(axis)
 
 
 def _gate(attention: Tensor) -> Tensor:
-    """A sigmoid, doubled so that zero attention changes nothing."""
+    """Return the sigmoid, doubled so that zero attention changes nothing."""
     return 2 * attention.sigmoid()

@@ -1,4 +1,4 @@
-"""Changes that make a network faster on a CPU and leave its mathematics alone."""
+"""Make a network faster on a CPU, and leave its mathematics alone."""
 
 from functools import partial
 from typing import Any, TypeVar
@@ -10,11 +10,14 @@ from torch import Tensor, nn
 from .device import best_device
 from .pooling import spatial_mean
 
-Network = TypeVar("Network", bound=nn.Module)
+NetworkType = TypeVar("NetworkType", bound=nn.Module)
 
 
-def with_quick_means(network: Network) -> Network:
-    """In ONNX Runtime, the read-out's tap then shares each mean, and the map keeps its memory order."""
+def with_quick_means(network: NetworkType) -> NetworkType:
+    """Make the network's squeeze-and-excite blocks pool with `spatial_mean`, in place, and return the network.
+
+    In ONNX Runtime, the read-out's tap then shares each mean, and the map keeps its memory order.
+    """
     for module in network.modules():
         if isinstance(module, SqueezeExcite):
             module.forward = partial(_squeeze_excite, module)
@@ -22,7 +25,11 @@ def with_quick_means(network: Network) -> Network:
 
 
 def tuned_for_training(network: nn.Module) -> nn.Module:
-    """For training."""
+    """Prepare a network for quick training, in place, and return it.
+
+    Its memory order becomes channels-last. On a CPU it also gets quick means, and its strided depthwise convolutions
+    run in float32.
+    """
     if best_device().type == "cpu":
         for module in with_quick_means(network).modules():
             if type(module) is nn.Conv2d and module.groups > 1 and module.stride != (1, 1):
@@ -35,6 +42,9 @@ def _squeeze_excite(block: Any, x: Tensor) -> Tensor:  # noqa: ANN401
 
 
 def _in_float32(convolution: nn.Conv2d, input: Tensor) -> Tensor:
-    """oneDNN's bfloat16 gradient of a strided depthwise convolution is ten times slower than its float32 one."""
+    """Apply a convolution in float32, even under autocast.
+
+    oneDNN's bfloat16 gradient of a strided depthwise convolution is ten times slower than its float32 one.
+    """
     with torch.autocast("cpu", enabled=False):
         return nn.Conv2d.forward(convolution, input.float()).to(input.dtype)
