@@ -1,4 +1,4 @@
-"""farmfed from Python. `docs/python.md` shows each of these."""
+"""The Python interface for simulating runs and using models. `docs/python.md` shows each of these names."""
 
 from ..common.errors import UserError
 from .models import PhotoModel, TableModel, load_model

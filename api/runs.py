@@ -1,4 +1,4 @@
-"""Training from Python."""
+"""Simulated training for use from Python."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -15,6 +15,8 @@ AnyPath = str | PathLike[str]
 
 @dataclass(frozen=True)
 class Run:
+    """A finished run: its folder, and the content of its `summary.json`. It can stand wherever a path can."""
+
     folder: Path
     summary: dict[str, Any]
 
@@ -33,17 +35,28 @@ def simulate(
     plan: AnyPath | None = None,
     **keys: object,
 ) -> Run:
-    """As `farmfed simulate`. `keys` are the plan's, and win over the `plan` file. Unknown ones are refused."""
+    """Share the data among virtual farms, train, and return the finished run, as `farmfed simulate` does.
+
+    Args:
+        data: A folder of photos, a manifest, or a table of records.
+        test: Examples to score on, in place of the farms' held-out ones.
+        out: The run's folder. The default is `runs/run-N`.
+        alpha: The concentration of the Dirichlet partition. Lower makes the farms less alike.
+        by: A column with one value for each farm, in place of that partition.
+        layout: What the folders of photos name, where that is not evident.
+        plan: A plan's TOML file.
+        keys: The plan's keys, which win over the file's. Unknown ones are refused.
+    """
     from ..server.summary import read_summary  # A program that only predicts does without Flower.
     from ..simulation.simulate import run_simulation
     from ..simulation.source import Source
 
     if not alpha > 0:
         raise UserError(f"alpha must be a positive number, and is {alpha}.")
-    chosen = load_plan(_path(plan), keys, defaults={"farms": VIRTUAL_FARMS})
-    folder = run_simulation(Source(Path(data), _path(test), alpha, by, layout), chosen, _path(out))
+    full_plan = load_plan(_optional_path(plan), keys, defaults={"farms": VIRTUAL_FARMS})
+    folder = run_simulation(Source(Path(data), _optional_path(test), alpha, by, layout), full_plan, _optional_path(out))
     return Run(folder, read_summary(folder))
 
 
-def _path(path: AnyPath | None) -> Path | None:
+def _optional_path(path: AnyPath | None) -> Path | None:
     return None if path is None else Path(path)

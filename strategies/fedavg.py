@@ -21,37 +21,50 @@ from .local import Correction, Training
 
 @dataclass(frozen=True)
 class Weighing:
+    """A round's aggregation weights by farm, and the classes that the strategy found hard."""
+
     weights: dict[str, float]
     hard_classes: frozenset[str] = frozenset()
 
 
 def normalised(values: Mapping[str, float]) -> dict[str, float]:
+    """Return the values scaled to add up to one."""
     total = math.fsum(values.values())
     return {farm: value / total for farm, value in values.items()}
 
 
 def data_weights(results: Mapping[str, FitRes]) -> dict[str, float]:
+    """Return each farm's share of all the examples."""
     return normalised({farm: result.num_examples for farm, result in results.items()})
 
 
 def equal_weights(results: Mapping[str, FitRes]) -> dict[str, float]:
+    """Return the same weight for every farm."""
     return normalised(dict.fromkeys(results, 1))
 
 
-def capped(weights: Mapping[str, float], most: float) -> dict[str, float]:
-    """For a cap of a half or more, which only one farm can exceed. The others share its excess in proportion."""
+def capped(weights: Mapping[str, float], cap: float) -> dict[str, float]:
+    """Return the weights with none above `cap`. The other farms share the excess in proportion.
+
+    Args:
+        weights: Weights that add up to one, by farm.
+        cap: A half or more, so that only one farm can exceed it.
+    """
     heaviest = max(weights, key=lambda farm: weights[farm])
-    if weights[heaviest] <= most or len(weights) == 1:
+    if weights[heaviest] <= cap or len(weights) == 1:
         return dict(weights)
     rest = math.fsum(weight for farm, weight in weights.items() if farm != heaviest)
-    return {farm: most if farm == heaviest else weight * (1 - most) / rest for farm, weight in weights.items()}
+    return {farm: cap if farm == heaviest else weight * (1 - cap) / rest for farm, weight in weights.items()}
 
 
 class FedAvgStrategy(FedAvg):
-    """Takes the arguments of Flower's `FedAvg`.
+    """Averages the farms' updates by their numbers of examples, and is the base of every other strategy.
 
-    A new strategy overrides `weigh` and perhaps `step`, which the server calls, and those of the farm's half. The
-    arrays that they get are parameters: batch-norm statistics are always averaged by the weights.
+    A new strategy overrides `weigh` and perhaps `step`, which the server calls, and `correction` and `message`, which a
+    farm calls. The arrays that they get are parameters: batch-norm statistics are always averaged by the weights.
+
+    Args:
+        fedavg_arguments: The arguments of Flower's `FedAvg`.
     """
 
     def __init__(self, **fedavg_arguments: Any) -> None:  # noqa: ANN401
@@ -61,39 +74,59 @@ class FedAvgStrategy(FedAvg):
 
     @classmethod
     def for_plan(cls, plan: Plan) -> Self:
+        """Return the strategy with the settings that a plan gives it."""
         return cls()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(accept_failures={self.accept_failures})"
 
     def weigh(self, server_round: int, results: Mapping[str, FitRes]) -> Weighing:
-        """Weights that add up to one, by farm, from examples and metrics alone."""
+        """Return the farms' weights, which add up to one.
+
+        Args:
+            server_round: The round's number, from 1.
+            results: Each farm's number of examples and metrics. Secure aggregation hides its update.
+        """
         return Weighing(data_weights(results))
 
     def step(self, mean: Arrays, kept: Arrays, turnout: float) -> tuple[Arrays, Arrays]:
-        """From the weighed mean of the messages: the model's change, and what the server keeps for the next round.
+        """Return the model's change, and the arrays that the server keeps for the next round.
 
-        `turnout` is the share of all farms that are in the mean.
+        Args:
+            mean: The weighted mean of the farms' messages.
+            kept: What the last round's step kept. It is empty at first.
+            turnout: The share of all farms that are in the mean.
         """
         return mean, kept
 
     def message_shapes(self, parameters: Shapes) -> Shapes:
+        """Return the shapes of the arrays in a farm's message, given those of the trained parameters."""
         return parameters
 
     def kept_on_farm(self, names: Collection[str]) -> list[str]:
-        """Arrays that a farm trains on from its own last values, and not from the model's."""
+        """Return the names of the arrays that a farm trains on from its own last values, and not from the model's."""
         return []
 
     def correction(self, control: Arrays, own: Arrays) -> Correction:
-        """On a farm, before it trains. `control` is what `step` has added up under that prefix."""
+        """Return what a farm adds to its gradients in this round. It is called before local training.
+
+        Args:
+            control: The server's control variate: what `step` has added up under the `CONTROL` prefix.
+            own: What `message` kept on this farm in its last round. It is empty at first.
+        """
         return Correction()
 
     def message(self, training: Training, own: Arrays) -> tuple[Arrays, Arrays]:
-        """On a farm, after it has trained: what it sends, and what it keeps as `own`."""
+        """Return what a farm sends after local training, and what it keeps as the next round's `own`.
+
+        Args:
+            training: The outcome of this round's local training.
+            own: What this method kept in the farm's last round. It is empty at first.
+        """
         return training.change, own
 
     def check(self, result: FitRes) -> None:
-        """Raises ValueError for a result that cannot be weighed."""
+        """Raise a ValueError for a result that cannot be weighed."""
         if result.num_examples <= 0:
             raise ValueError("it reports no examples")
 
@@ -103,11 +136,12 @@ class FedAvgStrategy(FedAvg):
         results: list[tuple[ClientProxy, FitRes]],
         failures: list[tuple[ClientProxy, FitRes] | BaseException],
     ) -> tuple[Parameters | None, dict[str, Scalar]]:
-        updates = self._sound_updates({proxy.cid: result for proxy, result in results})
+        """Return the weighted mean of the valid updates and the round's metrics, for a Flower app of the user's own."""
+        updates = self._valid_updates({proxy.cid: result for proxy, result in results})
         if not updates or (not self.accept_failures and (failures or len(updates) < len(results))):
             return None, {}
-        kept = {proxy.cid: result for proxy, result in results if proxy.cid in updates}
-        weighing = self.weigh(server_round, kept)
+        accepted = {proxy.cid: result for proxy, result in results if proxy.cid in updates}
+        weighing = self.weigh(server_round, accepted)
         weights = [weighing.weights[farm] for farm in updates]
         average = [_weighted_sum(layers, weights) for layers in zip(*updates.values(), strict=True)]
         metrics: dict[str, Scalar] = {
@@ -115,18 +149,21 @@ class FedAvgStrategy(FedAvg):
             "hard_classes": json.dumps(sorted(weighing.hard_classes)),
         }
         if self.fit_metrics_aggregation_fn:
-            metrics |= self.fit_metrics_aggregation_fn([(r.num_examples, r.metrics) for r in kept.values()])
+            metrics |= self.fit_metrics_aggregation_fn([(r.num_examples, r.metrics) for r in accepted.values()])
         return ndarrays_to_parameters(average), metrics
 
-    def _sound_updates(self, results: Mapping[str, FitRes]) -> dict[str, NDArrays]:
-        """Flower's own FedAvg lets NaN through and broadcasts mismatched shapes."""
+    def _valid_updates(self, results: Mapping[str, FitRes]) -> dict[str, NDArrays]:
+        """Return the updates that pass `check`, are finite, and are shaped like most.
+
+        Flower's own FedAvg lets NaN through and broadcasts mismatched shapes.
+        """
         updates = {farm: parameters_to_ndarrays(results[farm].parameters) for farm in sorted(results)}
         shapes = {farm: tuple(array.shape for array in arrays) for farm, arrays in updates.items()}
-        usual = Counter(shapes.values()).most_common(1)
+        commonest = Counter(shapes.values()).most_common(1)
         for farm, result in results.items():
             try:
                 self.check(result)
-                if shapes[farm] != usual[0][0]:
+                if shapes[farm] != commonest[0][0]:
                     raise ValueError("its arrays are not shaped like the others'")
                 if not all(np.isfinite(array).all() for array in updates[farm]):
                     raise ValueError("its arrays are not finite")
@@ -137,6 +174,7 @@ class FedAvgStrategy(FedAvg):
 
 
 def _weighted_sum(arrays: tuple[np.ndarray, ...], weights: list[float]) -> np.ndarray:
+    """Return the weighted sum of the arrays in their own type. It is taken in double precision."""
     total = np.zeros(arrays[0].shape)
     for array, weight in zip(arrays, weights, strict=True):
         total += weight * array.astype(np.float64)

@@ -7,5 +7,8 @@ from .fedavg import FedAvgStrategy
 
 
 class FedBNStrategy(FedAvgStrategy):
+    """FedAvg in which a farm's batch-norm layers are never replaced by the shared model's."""
+
     def kept_on_farm(self, names: Collection[str]) -> list[str]:
+        """Return the names of the batch-norm arrays."""
         return batch_norm_names(names)

@@ -1,4 +1,4 @@
-"""FedDyn (Acar et al. 2021): FedProx's pull, as alpha, and a linear term that makes the farms' optima agree."""
+"""FedDyn (Acar et al. 2021): FedProx's proximal term, and a linear term that makes the farms' optima agree."""
 
 from collections.abc import Mapping
 
@@ -11,17 +11,24 @@ from .local import Correction, Training
 
 
 class FedDynStrategy(FedProxStrategy):
-    """A farm keeps its loss's gradient at its last optimum, and the server keeps h, the mean of those."""
+    """Federated learning with dynamic regularisation, where `pull` is the paper's alpha.
+
+    A farm keeps its loss's gradient at its last optimum, and the server keeps h, the mean of those.
+    """
 
     def weigh(self, server_round: int, results: Mapping[str, FitRes]) -> Weighing:
+        """Return equal weights, as in the paper."""
         return Weighing(equal_weights(results))
 
     def correction(self, control: Arrays, own: Arrays) -> Correction:
+        """Return the proximal term, less the farm's gradient at its last optimum."""
         return Correction(self.pull, {name: -gradient for name, gradient in own.items()})
 
     def message(self, training: Training, own: Arrays) -> tuple[Arrays, Arrays]:
-        return training.change, {name: own.get(name, 0) - self.pull * moved for name, moved in training.change.items()}
+        """Return the farm's change, and its gradient at the new optimum to keep."""
+        return training.change, {name: own.get(name, 0) - self.pull * delta for name, delta in training.change.items()}
 
     def step(self, mean: Arrays, kept: Arrays, turnout: float) -> tuple[Arrays, Arrays]:
-        h = {name: kept.get(name, 0) - self.pull * turnout * moved for name, moved in mean.items()}
-        return {name: moved - h[name] / self.pull for name, moved in mean.items()}, h
+        """Return the mean change less h / alpha, and the new h to keep."""
+        h = {name: kept.get(name, 0) - self.pull * turnout * delta for name, delta in mean.items()}
+        return {name: delta - h[name] / self.pull for name, delta in mean.items()}, h

@@ -6,16 +6,22 @@ from ..common.arrays import Arrays, Shapes
 from .fedavg import FedAvgStrategy
 from .local import Training
 
-EFFORT = "effort"
+LOCAL_STEPS = "effort"
+"""The name of the array in a message that holds the farm's number of local steps."""
 
 
 class FedNovaStrategy(FedAvgStrategy):
+    """Normalised averaging, in which a farm sends its change for one local step, and its number of steps."""
+
     def message_shapes(self, parameters: Shapes) -> Shapes:
-        return {**parameters, EFFORT: (1,)}
+        """Return the parameters' shapes, and that of one number for the local steps."""
+        return {**parameters, LOCAL_STEPS: (1,)}
 
     def message(self, training: Training, own: Arrays) -> tuple[Arrays, Arrays]:
-        per_step = {name: moved / training.local_steps for name, moved in training.change.items()}
-        return per_step | {EFFORT: np.array([training.local_steps], np.float32)}, own
+        """Return the change for one local step with the number of steps, and `own` as it was."""
+        per_step = {name: delta / training.local_steps for name, delta in training.change.items()}
+        return per_step | {LOCAL_STEPS: np.array([training.local_steps], np.float32)}, own
 
     def step(self, mean: Arrays, kept: Arrays, turnout: float) -> tuple[Arrays, Arrays]:
-        return {name: mean[EFFORT][0] * per_step for name, per_step in mean.items() if name != EFFORT}, kept
+        """Return the mean change for one step times the mean number of steps, and `kept` as it was."""
+        return {name: mean[LOCAL_STEPS][0] * per_step for name, per_step in mean.items() if name != LOCAL_STEPS}, kept

@@ -1,7 +1,6 @@
-"""Combining updates so that a few hostile farms cannot steer the result.
+"""Robust aggregation, which combines updates so that a few hostile farms cannot steer the result.
 
-Each takes the farms' own updates, the strategy's weights, and how many farms may be hostile. It gives the change, and
-what each farm came to count for.
+Each rule takes the farms' own updates, the strategy's weights, and how many farms may be hostile.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -11,49 +10,59 @@ import numpy as np
 from ..common.arrays import Arrays
 from .fedavg import normalised
 
-Updates = Mapping[str, Arrays]
-Weights = Mapping[str, float]
-Result = tuple[Arrays, dict[str, float]]
+UpdatesByFarm = Mapping[str, Arrays]
+WeightsByFarm = Mapping[str, float]
+RobustAggregate = tuple[Arrays, dict[str, float]]
+"""The model's change, and the weight that each farm came to have in it."""
 
 
-def clipped_mean(updates: Updates, weights: Weights, hostile: int) -> Result:
-    """No array is longer than the median farm's (after Sun et al. 2019)."""
-    shares, change = normalised({farm: weights[farm] for farm in updates}), {}
+def clipped_mean(updates: UpdatesByFarm, weights: WeightsByFarm, hostile: int) -> RobustAggregate:
+    """Return the weighted mean after clipping each array to the median farm's norm (after Sun et al. 2019)."""
+    shares = normalised({farm: weights[farm] for farm in updates})
+    change = {}
     for name, stack in _stacks(updates):
-        lengths = np.linalg.norm(stack.reshape(len(stack), -1), axis=1)
-        shrink = np.minimum(1, np.median(lengths) / np.maximum(lengths, 1e-30))
+        norms = np.linalg.norm(stack.reshape(len(stack), -1), axis=1)
+        shrink = np.minimum(1, np.median(norms) / np.maximum(norms, 1e-30))
         change[name] = np.tensordot(shrink * list(shares.values()), stack, 1)
     return change, shares
 
 
-def trimmed_mean(updates: Updates, weights: Weights, hostile: int) -> Result:
-    """Of each number, without the highest and the lowest (Yin et al. 2018). Farms count alike."""
+def trimmed_mean(updates: UpdatesByFarm, weights: WeightsByFarm, hostile: int) -> RobustAggregate:
+    """Return each coordinate's mean without its `hostile` highest and lowest values (Yin et al. 2018).
+
+    Farms count alike, whatever their weights.
+    """
     cut = min(hostile, (len(updates) - 1) // 2)
     change = {name: np.sort(stack, axis=0)[cut : len(stack) - cut].mean(axis=0) for name, stack in _stacks(updates)}
     return change, dict.fromkeys(updates, 1 / len(updates))
 
 
-def median(updates: Updates, weights: Weights, hostile: int) -> Result:
+def median(updates: UpdatesByFarm, weights: WeightsByFarm, hostile: int) -> RobustAggregate:
+    """Return each coordinate's median. Farms count alike, whatever their weights."""
     return trimmed_mean(updates, weights, len(updates))
 
 
-def krum(updates: Updates, weights: Weights, hostile: int) -> Result:
-    """Multi-Krum (Blanchard et al. 2017): the mean of the updates that lie closest to their nearest neighbours."""
-    farms, products = list(updates), np.zeros((len(updates), len(updates)))
+def krum(updates: UpdatesByFarm, weights: WeightsByFarm, hostile: int) -> RobustAggregate:
+    """Return the weighted mean of the updates that lie closest to their nearest neighbours.
+
+    This is Multi-Krum (Blanchard et al. 2017).
+    """
+    farms = list(updates)
+    gram = np.zeros((len(farms), len(farms)))
     for _, stack in _stacks(updates):
         flat = stack.reshape(len(farms), -1).astype(np.float64)
-        products += flat @ flat.T
-    squared_distances = products.diagonal()[:, None] + products.diagonal() - 2 * products
+        gram += flat @ flat.T
+    squared_distances = gram.diagonal()[:, None] + gram.diagonal() - 2 * gram
     hostile = min(hostile, max((len(farms) - 3) // 2, 0))
     scores = np.sort(squared_distances, axis=1)[:, 1 : len(farms) - hostile - 1].sum(axis=1)
-    chosen = sorted(farms[place] for place in np.argsort(scores, kind="stable")[: len(farms) - hostile])
+    chosen = sorted(farms[index] for index in np.argsort(scores, kind="stable")[: len(farms) - hostile])
     shares = normalised({farm: weights[farm] for farm in chosen})
     stacks = _stacks({farm: updates[farm] for farm in chosen})
     change = {name: np.tensordot(list(shares.values()), stack, 1) for name, stack in stacks}
     return change, dict.fromkeys(farms, 0.0) | shares
 
 
-COMBINERS: dict[str, Callable[[Updates, Weights, int], Result]] = {
+COMBINERS: dict[str, Callable[[UpdatesByFarm, WeightsByFarm, int], RobustAggregate]] = {
     "clip": clipped_mean,
     "median": median,
     "trimmed-mean": trimmed_mean,
@@ -61,6 +70,7 @@ COMBINERS: dict[str, Callable[[Updates, Weights, int], Result]] = {
 }
 
 
-def _stacks(updates: Updates) -> Iterator[tuple[str, np.ndarray]]:
+def _stacks(updates: UpdatesByFarm) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each array's name, and all the farms' values of it stacked along a first axis."""
     for name in next(iter(updates.values())):
         yield name, np.stack([update[name] for update in updates.values()])

@@ -11,23 +11,29 @@ from .local import Correction, Training
 
 
 class ScaffoldStrategy(FedAvgStrategy):
-    """A farm's control variate is its mean gradient over the round.
+    """Corrects client drift with control variates. A farm's control variate is its mean gradient over the round.
 
     Under plain SGD that is the paper's option II, and unlike that formula it holds for any optimiser.
     """
 
     def weigh(self, server_round: int, results: Mapping[str, FitRes]) -> Weighing:
+        """Return equal weights, as in the paper."""
         return Weighing(equal_weights(results))
 
     def message_shapes(self, parameters: Shapes) -> Shapes:
+        """Return the parameters' shapes twice: for the model's change, and for the control variate's."""
         return {**parameters, **add_prefix(CONTROL, parameters)}
 
     def correction(self, control: Arrays, own: Arrays) -> Correction:
-        return Correction(shift={name: c - own.get(name, 0) for name, c in control.items()}, wants_gradient=True)
+        """Return a shift by the server's control variate less the farm's."""
+        shift = {name: variate - own.get(name, 0) for name, variate in control.items()}
+        return Correction(shift=shift, wants_gradient=True)
 
     def message(self, training: Training, own: Arrays) -> tuple[Arrays, Arrays]:
-        moved = {name: gradient - own.get(name, 0) for name, gradient in training.gradient.items()}
-        return training.change | add_prefix(CONTROL, moved), training.gradient
+        """Return the changes of the model and of the farm's control variate, and the new variate to keep."""
+        control_change = {name: gradient - own.get(name, 0) for name, gradient in training.gradient.items()}
+        return training.change | add_prefix(CONTROL, control_change), training.gradient
 
     def step(self, mean: Arrays, kept: Arrays, turnout: float) -> tuple[Arrays, Arrays]:
-        return mean | {CONTROL + name: turnout * moved for name, moved in select_prefix(CONTROL, mean).items()}, kept
+        """Return the mean message, with the control variate's change scaled by the turnout, and `kept` as it was."""
+        return mean | {CONTROL + name: turnout * delta for name, delta in select_prefix(CONTROL, mean).items()}, kept

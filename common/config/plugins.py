@@ -6,8 +6,12 @@ from importlib.metadata import entry_points
 ENTRY_POINT_GROUP = "farmfed.strategies"
 
 registered: dict[str, Callable[[], type]] = {}
+"""The strategies that `add_strategy` was given in this process."""
 
 
 def added_strategies() -> dict[str, Callable[[], type]]:
-    """By name, what loads each. A server can name one, and never send one."""
+    """Return a function that loads each added strategy, by its name.
+
+    A server can name a strategy, and never send one, so each machine must have it installed.
+    """
     return {point.name.lower(): point.load for point in entry_points(group=ENTRY_POINT_GROUP)} | registered

@@ -1,4 +1,4 @@
-"""What a plan can say is wrong with virtual farms."""
+"""The corruptions that a plan can apply to virtual farms."""
 
 from typing import Literal, Self
 
@@ -8,16 +8,21 @@ from ..class_names import ClassName
 
 
 class Trouble(BaseModel):
+    """One corruption of a simulation's data or training, and the farms that it affects."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     kind: Literal["wrong-labels", "blurred", "noisy", "dark", "copies", "no-training", "rare-class"]
     farms: tuple[str, ...] = ()
+    """The affected farms, by name."""
     largest: int = Field(default=0, ge=0)
+    """How many of the largest farms are affected."""
     smallest: int = Field(default=0, ge=0)
+    """How many of the smallest farms are affected."""
     share: float = Field(default=1, ge=0, le=1)
-    """Of each farm's examples that are affected, or of a rare class's that are left."""
+    """The share of each farm's examples that is affected, or of a rare class's that is left."""
     of: ClassName | None = None
-    """Only this class."""
+    """The only class that is affected."""
     to: ClassName | None = None
     """The wrong label, which is otherwise drawn at random."""
     times: int = Field(default=10, ge=1, le=100)
