@@ -1,4 +1,4 @@
-"""Taking part in runs with a farm's data, until the model is here."""
+"""The client app, which takes part in runs with one farm's data until it has the model."""
 
 import time
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from ..common.errors import UserError
 from ..common.io.cache import Cache
 from ..common.io.console import say
 from ..common.io.files import cache_home, data_home, refuse_writing_inside, write_atomically
+from ..common.io.logs import open_log
 from ..common.model.file import MODEL_FILE
 from ..common.model.patches import PatchStore
 from ..common.protocol.link import Address
@@ -29,12 +30,15 @@ from .transport.channel import UnwelcomeSecretError
 from .transport.connection import Connection
 from .transport.jobs import JobRunner
 
+LOG_FILE = "farm.log"
 SECONDS_BETWEEN_RUNS = 10
 SECONDS_TO_KEEP_PATCHES = 14 * 86400
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of `farm-client`, which `docs/farm.md` describes."""
+
     data: Path
     layout: Layout | None
     server: Address
@@ -48,45 +52,55 @@ class Settings:
 
 
 class FarmApp:
+    """A farm's client app. Making one checks the settings, so that mistakes are reported before any work."""
+
     def __init__(self, settings: Settings) -> None:
         self._has_records = holds_records(settings.data)
-        self._listing = None if self._has_records else _listing(settings)
+        self._listing = None if self._has_records else _list_photos(settings)
         refuse_writing_inside(settings.data, settings.out)
         self._settings = settings
         self._consent = Consent(settings.trust_server)
         self._connection = Connection(settings.data, settings.server, settings.name, settings.invite, settings.wait)
         self._connection.on_invitation = partial(setattr, self._consent, "is_local")
         self._folder = self._connection.folder
+        open_log(self._folder / LOG_FILE)
+        self._has_announced_log = False
         # Fails now, and not after the training, if the model could not be saved.
         write_atomically(probe := settings.out / f".{self._folder.name}", b"")
         probe.unlink()
 
     def one_run(self) -> Path:
-        """Returns the model's file."""
+        """Take part in one run, and return the path of the model that it leaves."""
         with self._connection.exclusive_use():
             patches = PatchStore(cache_home() / "models")
             patches.forget_older_than(SECONDS_TO_KEEP_PATCHES)
-            task, jobs = self._task(), JobRunner(self._folder)
+            task = self._load_task()
+            jobs = JobRunner(self._folder)
             consent = self._consent
             consent.ledger = PrivacyAccountant(
                 data_home() / "privacy", self._folder.name, task.keys, self._settings.max_epsilon
             )
-            technician = ConsoleReporter(task, self._settings.out, jobs.on_progress, consent)
+            reporter = ConsoleReporter(task, self._settings.out, jobs.on_progress, consent)
             if not self._has_records:
-                technician.invited(Plan())
-            masker = SecAggClient(Cryptography(), self._folder, consent)
+                reporter.invited(Plan())
+            self._announce_log()
+            secagg = SecAggClient(Cryptography(), self._folder, consent)
             try:
-                farm = FarmClient(task, patches, ClientState(self._folder), technician, consent, masker)
-                self._connection.stay(farm, jobs, technician)
+                farm = FarmClient(task, patches, ClientState(self._folder), reporter, consent, secagg)
+                self._connection.stay(farm, jobs, reporter)
             finally:
                 jobs.stop()
         return self._settings.out / MODEL_FILE
 
     def every_run(self) -> Iterator[Path]:
-        """As a standing service. The folder is read afresh once a server is there."""
+        """Take part in run after run, as a standing service, and yield the path of each model.
+
+        The data is read afresh for each run, once a server is there.
+        """
         self._listing = None
         while True:
             say(f"Waiting for the next run on {self._settings.server}.")
+            self._announce_log()
             self._connection.await_server()
             try:
                 yield self.one_run()
@@ -96,21 +110,29 @@ class FarmApp:
                 say(str(error))
             time.sleep(SECONDS_BETWEEN_RUNS)
 
-    def _task(self) -> Task:
+    def _announce_log(self) -> None:
+        """Say where the log is, the first time only."""
+        if not self._has_announced_log:
+            self._has_announced_log = True
+            say(f"This farm's log is {self._folder / LOG_FILE}")
+
+    def _load_task(self) -> Task:
         if self._has_records:
             from .tasks.tables import TableTask
 
             return TableTask.from_file(self._settings.data)
         from ..common.data.images.catalogue import read_photos
 
-        listing, self._listing, cache = self._listing or _listing(self._settings), None, Cache()
+        listing = self._listing or _list_photos(self._settings)
+        self._listing = None  # The next run lists the folder afresh.
+        cache = Cache()
         photos = read_photos(listing.for_learning(), cache)
         from .tasks.photos import PhotoTask  # Importing PyTorch takes seconds, so mistakes are reported first.
 
         return PhotoTask(photos, cache)
 
 
-def _listing(settings: Settings) -> Listing:
+def _list_photos(settings: Settings) -> Listing:
     from ..common.data.images.catalogue import list_photos  # A farm with a table does without the image libraries.
 
     return list_photos(settings.data, settings.layout)

@@ -6,6 +6,7 @@ from pathlib import Path
 from ..common.config.plan import Plan
 from ..common.errors import UserError
 from ..common.io.console import say
+from ..common.io.logs import open_log
 from ..common.protocol.link import Address
 from ..common.testset import TestSet
 from .auth.identity import Identity, require_in_date
@@ -13,13 +14,23 @@ from .auth.invitations import needing_new_codes
 from .pipeline import run_pipeline
 from .run import RunContext
 from .runs import open_run
-from .status import Status, publishing
+from .status import ServerStatus, status_publisher
 from .transport.grpc_service import listening
 
+LOG_FILE = "server.log"
 SECONDS_BETWEEN_CHECKS = 1
 
 
 def serve(plan: Plan, address: Address, out: Path | None, identity: Identity, test: TestSet | None = None) -> Path:
+    """Train with the farms that connect, hand them the model, and return the run's folder.
+
+    Args:
+        plan: The operator's choices for the run.
+        address: Where to listen.
+        out: The run's folder. With None, a matching unfinished run is resumed, or else a new one is numbered.
+        identity: The server's certificate and key.
+        test: The cooperative's own examples, to score the model on.
+    """
     if plan.troubles:
         raise UserError("Troubles are for `farmfed simulate`. Take them out of the plan.")
     require_in_date(identity)
@@ -28,30 +39,38 @@ def serve(plan: Plan, address: Address, out: Path | None, identity: Identity, te
     with (
         listening(address, identity) as (clients, bound),
         open_run(out, plan, source="farms") as (folder, state),
-        publishing() as publish,
+        status_publisher() as publish,
     ):
-        run, stopped = RunContext(clients, folder, state), threading.Event()
+        open_log(folder.path / LOG_FILE)
+        run = RunContext(clients, folder, state)
+        stopped = threading.Event()
 
-        def keep_watch() -> None:
+        def monitor() -> None:
+            """Drop the farms that were revoked and publish the status, until the run ends."""
             while not stopped.is_set():
                 clients.enforce_revocations()
                 examples = {farm: member.holdings.examples for farm, member in list(state.members.items())}
-                where = {"run": str(folder.path.resolve()), "address": str(bound)}
-                publish(
-                    Status(**where, stage=_stage(run), connected=clients.present(), examples=examples, noun=plan.noun)
+                status = ServerStatus(
+                    run=str(folder.path.resolve()),
+                    address=str(bound),
+                    stage=_current_stage(run),
+                    connected=clients.present(),
+                    examples=examples,
+                    noun=plan.noun,
                 )
+                publish(status)
                 stopped.wait(SECONDS_BETWEEN_CHECKS)
 
-        watch = threading.Thread(target=keep_watch)
-        watch.start()
+        monitor_thread = threading.Thread(target=monitor)
+        monitor_thread.start()
         try:
             say(f"Listening on {bound}. The run is saved in {folder.path}.")
             run_pipeline(run, test)
         finally:
             stopped.set()
-            watch.join()
+            monitor_thread.join()
     return folder.path
 
 
-def _stage(run: RunContext) -> str:
+def _current_stage(run: RunContext) -> str:
     return run.state.doing() if run.state.stages_done else f"waiting for {run.plan.farms} farms"

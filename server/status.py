@@ -1,4 +1,7 @@
-"""What `farm-server status` shows. A running server keeps a small file up to date, for as long as it holds a lock."""
+"""What `farm-server status` shows.
+
+A running server keeps a small file up to date, which counts for as long as the server holds its lock.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -12,26 +15,31 @@ from ..common.io.files import is_locked, write_atomically
 from .auth.invitations import invited_farms
 
 
-class Status(BaseModel):
+class ServerStatus(BaseModel):
+    """What a running server publishes about its run and its farms."""
+
     run: str
     address: str
     stage: str
     connected: list[str]
     examples: dict[str, int]
+    """How many each of the run's farms has."""
     noun: str
+    """What an example is called: a photo or a row."""
 
 
 @contextmanager
-def publishing() -> Iterator[Callable[[Status], None]]:
+def status_publisher() -> Iterator[Callable[[ServerStatus], None]]:
+    """Mark this server as running, and yield a function that writes its status whenever that has changed."""
     path = server_home() / "running" / f"{os.getpid()}.json"
-    shown = None
+    published = None
 
-    def publish(status: Status) -> None:
-        nonlocal shown
-        if status != shown:
+    def publish(status: ServerStatus) -> None:
+        nonlocal published
+        if status != published:
             with suppress(OSError):  # A full disk is the run's to report.
                 write_atomically(path, status.model_dump_json().encode())
-                shown = status
+                published = status
 
     with FileLock(path.with_suffix(".lock")):
         try:
@@ -40,24 +48,26 @@ def publishing() -> Iterator[Callable[[Status], None]]:
             path.unlink(missing_ok=True)
 
 
-def running_servers() -> list[Status]:
-    found = []
+def running_servers() -> list[ServerStatus]:
+    """Return the status of each server that is running on this account."""
+    servers = []
     for path in sorted((server_home() / "running").glob("*.json")):
         if is_locked(path.with_suffix(".lock")):
             with suppress(FileNotFoundError):
-                found.append(Status.model_validate_json(path.read_bytes()))
-    return found
+                servers.append(ServerStatus.model_validate_json(path.read_bytes()))
+    return servers
 
 
-def status_lines(servers: list[Status]) -> list[str]:
+def status_lines(servers: list[ServerStatus]) -> list[str]:
+    """Return the lines that `farm-server status` prints: each server's run, and then each farm."""
     lines = [f"{server.run} on {server.address}: {server.stage}" for server in servers] or ["No server is running."]
     standing = {farm: "invited" if valid else "revoked" for farm, valid in invited_farms().items()}
     for server in servers:
         standing |= {farm: "away" for farm in server.examples if standing.get(farm) != "revoked"}
         standing |= {farm: "connected" for farm in server.connected if standing.get(farm) != "revoked"}
-    photos = {
+    sizes = {
         farm: f", {count:,} {server.noun}s" for server in servers for farm, count in server.examples.items() if count
     }
     width = max(map(len, standing), default=0)
-    farms = [f"  {farm:{width}}  {standing[farm]}{photos.get(farm, '')}" for farm in sorted(standing)]
+    farms = [f"  {farm:{width}}  {standing[farm]}{sizes.get(farm, '')}" for farm in sorted(standing)]
     return lines + (farms or ["No farm is invited. `farm-server invite NAME` prints a code for one."])

@@ -1,1 +1,1 @@
-"""Files, the cache, the terminal and the log."""
+"""Files, the cache, credentials, the terminal and the log."""

@@ -1,4 +1,4 @@
-"""Results that are slow to compute, kept on disk under keys made from content."""
+"""A disk cache for results that are slow to compute, under keys that are made from content."""
 
 import os
 import shutil
@@ -18,6 +18,7 @@ PAGE_BYTES = 16384
 
 
 def cache_limit() -> int:
+    """Return the most bytes that the cache may take, as `FARMFED_CACHE_GB` sets it."""
     setting = os.environ.get("FARMFED_CACHE_GB", DEFAULT_GIGABYTES)
     try:
         return max(int(float(setting) * 1e9), 0)
@@ -26,20 +27,24 @@ def cache_limit() -> int:
 
 
 class Cache:
-    """Shared by threads and processes.
+    """A store of bytes by key, in SQLite, that threads and processes can share.
 
     When full it drops what this process has not used, oldest first, and then stores no more. Always dropping the
     oldest entry would lose each one just before the next pass over the photos needs it.
+
+    Args:
+        folder: Where the database is. The default is the user's cache folder.
+        limit: The most bytes to take. The default is `cache_limit()`. It never takes over half of the free disk.
     """
 
     def __init__(self, folder: Path | None = None, limit: int | None = None) -> None:
         self.folder = private_folder(folder or cache_home())
         path = self.folder / "photos-1.sqlite"
-        self._opened = time.time()
+        self._opened_at = time.time()
         self._lock = threading.Lock()
         self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
-        room = path.stat().st_size + shutil.disk_usage(self.folder).free // 2
-        pages = min(cache_limit() if limit is None else limit, room) // PAGE_BYTES
+        available_bytes = path.stat().st_size + shutil.disk_usage(self.folder).free // 2
+        pages = min(cache_limit() if limit is None else limit, available_bytes) // PAGE_BYTES
         try:
             # SQLite does not wait for other processes when it changes the journal mode.
             with FileLock(self.folder / ".opening"):
@@ -53,20 +58,23 @@ class Cache:
             raise UserError(f"The cache {path} cannot be opened: {error}. Run `farmfed cache --clear`.") from None
 
     def get(self, key: str) -> bytes | None:
+        """Return the value of a key, or None if the cache lacks it."""
         # A cache that is busy, damaged or out of disk costs time, and must not end a run.
         with self._lock, suppress(sqlite3.DatabaseError):
             row = self._db.execute("SELECT used, value FROM entries WHERE key = ?", (key,)).fetchone()
-            if row and row[0] < self._opened:
+            if row and row[0] < self._opened_at:
                 self._db.execute("UPDATE entries SET used = ? WHERE key = ?", (time.time(), key))
             return row[1] if row else None
         return None
 
     def put(self, key: str, value: bytes) -> None:
+        """Store a value if there is room for it. A key that is already there keeps its value."""
         with self._lock, suppress(sqlite3.DatabaseError):
             while not self._insert(key, value) and self._drop_oldest():
                 pass
 
     def _insert(self, key: str, value: bytes) -> bool:
+        """Store a value, and return False if the cache is full."""
         try:
             self._db.execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", (key, time.time(), value))
         except sqlite3.OperationalError as error:
@@ -76,5 +84,6 @@ class Cache:
         return True
 
     def _drop_oldest(self) -> int:
+        """Drop a few entries that have not been used since the cache was opened, and return how many."""
         oldest = "SELECT rowid FROM entries WHERE used < ? ORDER BY used LIMIT 32"
-        return self._db.execute(f"DELETE FROM entries WHERE rowid IN ({oldest})", (self._opened,)).rowcount
+        return self._db.execute(f"DELETE FROM entries WHERE rowid IN ({oldest})", (self._opened_at,)).rowcount

@@ -17,24 +17,31 @@ LOCK_FILE = ".lock"
 
 
 def cache_home() -> Path:
-    """Holds only what can be computed or fetched again."""
+    """Return the user's cache folder, which holds only what can be computed or fetched again."""
     home = os.environ.get("FARMFED_HOME")
     return Path(home, "cache") if home else platformdirs.user_cache_path("farmfed", appauthor=False)
 
 
 def data_home() -> Path:
-    """Holds credentials, and a farm's place in the current run."""
+    """Return the user's data folder, which holds credentials, and a farm's log and place in the current run."""
     home = os.environ.get("FARMFED_HOME")
     return Path(home, "data") if home else platformdirs.user_data_path("farmfed", appauthor=False)
 
 
 def private_folder(path: Path) -> Path:
+    """Create a folder that only its owner may enter, unless it exists, and return it."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
 
 
 def write_atomically(path: Path, content: bytes, *, secret: bool = False) -> None:
-    """After a crash, `path` holds either all of `content` or what it held before."""
+    """Write a file so that, after a crash, it holds either all of `content` or what it held before.
+
+    Args:
+        path: The file. Its folder is created if need be.
+        content: All of its bytes.
+        secret: Whether only its owner may read it.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.draft")
     try:
@@ -52,7 +59,14 @@ def write_atomically(path: Path, content: bytes, *, secret: bool = False) -> Non
 
 @contextmanager
 def exclusive_use(folder: Path, if_taken: str) -> Iterator[None]:
-    """Keep other processes out of `folder`. The system lifts the lock when a process dies."""
+    """Keep other processes out of a folder, and remove the drafts that a crash left in it.
+
+    The system lifts the lock when a process dies.
+
+    Args:
+        folder: The folder to lock.
+        if_taken: The message of the UserError that is raised if another process has the lock.
+    """
     lock = FileLock(folder / LOCK_FILE, timeout=0.5)
     try:
         lock.acquire()
@@ -67,6 +81,7 @@ def exclusive_use(folder: Path, if_taken: str) -> Iterator[None]:
 
 
 def is_locked(path: Path) -> bool:
+    """Return whether a process holds the lock file at `path`."""
     try:
         with FileLock(path, timeout=0):
             return False
@@ -75,6 +90,13 @@ def is_locked(path: Path) -> bool:
 
 
 def refuse_writing_inside(data: Path, out: Path, option: str = "--out") -> None:
+    """Raise a UserError if an output would land in the user's data.
+
+    Args:
+        data: The user's folder or file, which is only ever read.
+        out: Where the command would write.
+        option: The option that sets `out`, for the message.
+    """
     if out.resolve().is_relative_to(data.resolve()):
         raise UserError(
             f"{out} is, or is inside, the data at {data}, where nothing is written. Choose another {option}."
@@ -82,23 +104,43 @@ def refuse_writing_inside(data: Path, out: Path, option: str = "--out") -> None:
 
 
 def file_name(text: str) -> str:
-    """Safe on any system, and different for different texts even where letter case is ignored."""
-    plain = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:60]
-    return text if text == plain and "-" in text else f"{plain}_{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
+    """Return a file name for any text.
+
+    It is safe on any system, and differs for different texts even where letter case is ignored.
+    """
+    slug = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:60]
+    if text == slug and "-" in text:
+        return text
+    return f"{slug}_{hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}"
 
 
 def shown_within(source: Path, path: Path) -> str:
-    """From the folder, or the manifest's folder. A manifest may name files anywhere."""
+    """Return a photo's path as it is shown: relative to its source, if it lies there.
+
+    Args:
+        source: A folder of photos, or a manifest, which stands for its folder.
+        path: The photo. A manifest may name files anywhere.
+    """
     folder = source if source.is_dir() else source.parent
     return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
 
 
 def require_suffix(out: Path, suffix: str) -> None:
-    """A slip on the command line must not overwrite a photo or a model."""
+    """Raise a UserError unless an output's name ends in `suffix`.
+
+    A slip on the command line must not overwrite a photo or a model.
+    """
     if out.suffix.lower() != suffix:
         raise UserError(f"{out} does not end in {suffix}. Give a name that does.")
 
 
 def require_known_format(what: object, found: int, newest: int) -> None:
+    """Raise a UserError if something was written in a newer format than this farmfed reads.
+
+    Args:
+        what: Its path or name, for the message.
+        found: The format version that it carries.
+        newest: The newest version that can be read.
+    """
     if found > newest:
         raise UserError(f"{what} was written by a newer farmfed (format {found}). Upgrade farmfed to open it.")

@@ -3,26 +3,30 @@
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ..errors import UserError, reason
 from .files import private_folder, require_known_format, write_atomically
 
 
 class PrivateFile(BaseModel):
-    """A small file that only its owner may read."""
+    """The base of the records that are stored as JSON which only their owner may read."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)  # A traceback is logged, and must not show a secret.
 
     format_version: int = 1
 
     def save(self, path: Path) -> None:
+        """Write this record to `path`, atomically."""
         private_folder(path.parent)
         write_atomically(path, self.model_dump_json(indent=1).encode(), secret=True)
 
 
-Kept = TypeVar("Kept", bound=PrivateFile)
+PrivateFileT = TypeVar("PrivateFileT", bound=PrivateFile)
 
 
-def load_private_file(kind: type[Kept], path: Path) -> Kept:
+def load_private_file(kind: type[PrivateFileT], path: Path) -> PrivateFileT:
+    """Read a record of the class `kind`, or raise a UserError if its file is damaged or too new."""
     content = path.read_bytes()
     try:
         require_known_format(path, PrivateFile.model_validate_json(content).format_version, 1)
