@@ -1,4 +1,7 @@
-"""Argument parsing and printing. Commands import their work late, so that help and mistakes are instant."""
+"""The commands' argument parsing and printing.
+
+Commands import their work late, so that help and mistakes are instant.
+"""
 
 import gc
 import os

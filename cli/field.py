@@ -1,4 +1,4 @@
-"""farmfed predict, evaluate, export and serve"""
+"""The subcommands that use a finished model: `predict`, `evaluate`, `export` and `serve`."""
 
 import json
 from argparse import Namespace
@@ -13,14 +13,15 @@ PAGE_PORT = 8000
 
 
 def add_commands(commands: Commands) -> None:
+    """Add this module's subcommands to `farmfed`."""
     predict = commands.add(_predict, "Diagnose photos, or predict a table's rows")
     evaluate = commands.add(_evaluate, "Score a model on labelled photos or rows")
     export = commands.add(_export, "Write one ONNX file that a field device can run")
     serve = commands.add(_serve, "Diagnose photos from a phone's browser")
-    for uses in (predict, evaluate, export, serve):
-        uses.add_argument("model", type=Path, metavar="MODEL", help=MODEL)
-    for answers in (predict, evaluate):
-        answers.add_argument("--json", action="store_true", help="Print JSON")
+    for parser in (predict, evaluate, export, serve):
+        parser.add_argument("model", type=Path, metavar="MODEL", help=MODEL)
+    for parser in (predict, evaluate):
+        parser.add_argument("--json", action="store_true", help="Print JSON")
 
     predict.add_argument("paths", type=Path, nargs="+", metavar="PATH", help="Photos, folders of them, or one table")
     predict.add_argument(
@@ -36,9 +37,9 @@ def add_commands(commands: Commands) -> None:
     export.add_argument("--out", type=Path, required=True, metavar="FILE.onnx", help="The file to write")
     export.add_argument("--int8", action="store_true", help="Store the weights in 8 bits, at under a third of the size")
 
-    where = serve.add_mutually_exclusive_group()
-    where.add_argument("--network", action="store_true", help="Open it to the farm's network, with a private link")
-    where.add_argument("--listen", metavar="HOST:PORT", help=f"Where to listen (default: 127.0.0.1:{PAGE_PORT})")
+    address = serve.add_mutually_exclusive_group()
+    address.add_argument("--network", action="store_true", help="Open it to the farm's network, with a private link")
+    address.add_argument("--listen", metavar="HOST:PORT", help=f"Where to listen (default: 127.0.0.1:{PAGE_PORT})")
     serve.add_argument("--new-link", action="store_true", help="Make a new private link, and end the old one")
 
 
@@ -47,7 +48,10 @@ def _predict(arguments: Namespace) -> None:
 
     for path in arguments.paths:
         tables.require_csv(path, arguments.csv)
-    (tables.predict if is_for_tables(arguments.model) else _diagnose)(arguments)
+    if is_for_tables(arguments.model):
+        tables.predict(arguments)
+    else:
+        _diagnose(arguments)
 
 
 def _diagnose(arguments: Namespace) -> None:
@@ -62,20 +66,25 @@ def _diagnose(arguments: Namespace) -> None:
     for path in arguments.paths:
         if arguments.heat_maps:
             refuse_writing_inside(path, arguments.heat_maps, "--heat-maps")
-    files, model, answers = photo_files(arguments.paths), load_onnx_model(arguments.model), []
+    files = photo_files(arguments.paths)
+    model = load_onnx_model(arguments.model)
+    write_heat_map = heat_map_writer(files, arguments.heat_maps) if arguments.heat_maps else None
+    answers = []
     with progress("Diagnosing") as on_progress:
-        for answer in predict(model, files, arguments.heat_maps and heat_map_writer(files, arguments.heat_maps)):
+        for answer in predict(model, files, write_heat_map):
             answers.append(answer)
             on_progress(len(answers) / len(files))
 
     diagnoses = [answer for answer in answers if isinstance(answer, Diagnosis)]
     together = combined(diagnoses, model.card) if arguments.together and diagnoses else None
     if arguments.json:
-        each = [{"file": answer.file} | asdict(answer) for answer in answers]
-        print(json.dumps(asdict(together) | {"photos": each} if together else each, indent=1))
+        photos = [{"file": answer.file} | asdict(answer) for answer in answers]
+        print(json.dumps(asdict(together) | {"photos": photos} if together else photos, indent=1))
     else:
         lines = [] if arguments.csv else [f"{answer.file}: {answer}" for answer in answers]
-        for line in [*lines, f"Together: {together}"] if together else lines:
+        if together:
+            lines.append(f"Together: {together}")
+        for line in lines:
             print(printable(line))
     if not diagnoses:
         raise UserError("No photo could be read.")

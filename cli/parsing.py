@@ -1,4 +1,4 @@
-"""What the three commands share."""
+"""The parser, the options and the error handling that the three commands share."""
 
 import argparse
 import difflib
@@ -13,10 +13,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
+from pydantic.fields import FieldInfo
+
 from ..common.class_names import Layout
-from ..common.config.plan import FILE_KEYS, Plan
+from ..common.config.plan import EVERYDAY, FILE_KEYS, Plan, Topic
 from ..common.config.plan_file import load_plan
 from ..common.errors import UserError
+from .help import HelpParser
 
 PHOTOS = "A folder with one folder of photos for each disease, or a CSV or Excel manifest"
 DATA = f"{PHOTOS}; or a table of records"
@@ -24,12 +27,15 @@ MODEL = "A run's folder or a model file"
 OPTION_KEYS = {key: field for key, field in Plan.model_fields.items() if key != "troubles"}
 
 
-class Parser(argparse.ArgumentParser):
+class Parser(HelpParser):
+    """A command's parser, which refuses abbreviated options and suggests the right one for a misspelt one."""
+
     def __init__(self, **settings: Any) -> None:  # noqa: ANN401
         super().__init__(allow_abbrev=False, **settings)
         self._given: Sequence[str] = []
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:  # noqa: ANN401  # pyright: ignore
+        """Parse the arguments and refuse unknown ones, so that a subcommand reports its own mistakes."""
         self._given = sys.argv[1:] if args is None else args
         parsed, unknown = super().parse_known_args(args, namespace)
         if unknown:
@@ -37,77 +43,111 @@ class Parser(argparse.ArgumentParser):
         return parsed, unknown
 
     def error(self, message: str) -> NoReturn:
+        """Report a mistake in two lines and exit. A misspelt option is named in place of what it led to."""
         known = self._option_string_actions
         for option in (word.partition("=")[0] for word in self._given if word.startswith("--")):
-            alike = difflib.get_close_matches(option, known, n=1, cutoff=0.7)
+            similar = difflib.get_close_matches(option, known, n=1, cutoff=0.7)
             # After a misspelt command, its options are unknown too.
-            if option not in known and (alike or "invalid choice" not in message):
-                message = f"there is no option {option}" + (f"; did you mean {alike[0]}?" if alike else "")
+            if option not in known and (similar or "invalid choice" not in message):
+                message = f"there is no option {option}" + (f"; did you mean {similar[0]}?" if similar else "")
                 break
         self.exit(2, f"{self.prog}: {message}\nSee {self.prog} --help\n")
 
 
 def command_parser(name: str, description: str) -> Parser:
+    """Return the parser of one of the installed commands, with `--version`."""
     parser = Parser(prog=name, description=description)
-    parser.add_argument("--version", action="version", version=f"farmfed {version('farmfed')}")
+    parser.about.add_argument("--version", action="version", version=f"farmfed {version('farmfed')}")
     return parser
 
 
 class Commands:
+    """The subcommands of one parser."""
+
     def __init__(self, parser: Parser) -> None:
         self._commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def family(self, name: str, purpose: str) -> "Commands":
+        """Add a subcommand that has subcommands of its own, and return those."""
         return Commands(self._commands.add_parser(name, help=purpose, description=purpose))
 
     def add(self, run: Callable[[argparse.Namespace], None], purpose: str) -> Parser:
-        """The command is named after its function."""
-        added = self._commands.add_parser(run.__name__.lstrip("_"), help=purpose, description=purpose)
-        added.set_defaults(run=run)
-        return added
+        """Add a subcommand, and return its parser.
+
+        Args:
+            run: The function that does its work. The subcommand has its name, without the underscore.
+            purpose: One line for the help.
+        """
+        parser = self._commands.add_parser(run.__name__.lstrip("_"), help=purpose, description=purpose)
+        parser.set_defaults(run=run)
+        return parser
 
 
 def add_layout_option(parser: argparse.ArgumentParser) -> None:
+    """Add `--layout`, for a command that reads folders of photos."""
     parser.add_argument("--layout", choices=get_args(Layout), help="What the folders name, where that is not evident")
 
 
+def add_verbose_option(parser: argparse.ArgumentParser) -> None:
+    """Add `--verbose`, which `run_command` acts on."""
+    parser.add_argument("--verbose", action="store_true", help="Also show each request and reply, with the time")
+
+
 def alias(text: str) -> tuple[str, str]:
-    other, _, name = text.partition("=")
-    if not (other and name):
+    """Parse `ALIAS=CLASS` into its two names."""
+    other_name, _, class_name = text.partition("=")
+    if not (other_name and class_name):
         raise argparse.ArgumentTypeError(f"write '{text}' as ALIAS=CLASS")
-    return other, name
+    return other_name, class_name
 
 
 def positive(text: str) -> float:
+    """Parse a finite number above zero."""
     if not 0 < (number := float(text)) < math.inf:
         raise argparse.ArgumentTypeError(f"{text} is not a positive number")
     return number
 
 
-def add_plan_options(parser: argparse.ArgumentParser, **defaults: object) -> None:
-    """One option for each of the plan's keys. The plan does the checking."""
-    group = parser.add_argument_group("plan", "Options win over the plan file, and both over the recipe.")
-    group.add_argument("--plan", type=Path, metavar="FILE", help="A TOML file with any of the keys below")
+def add_plan_options(parser: Parser, **defaults: object) -> None:
+    """Add `--plan`, and an option for each of the plan's keys under its topic. The plan does the checking.
+
+    Args:
+        parser: The command's parser. Its short help gains the everyday keys, and `--plan`.
+        defaults: The command's own defaults, in place of the plan's.
+    """
+    general = parser.add_argument_group("the plan", "Options win over the plan file, and both over the recipe.")
+    general.add_argument("--plan", type=Path, metavar="FILE", help="A TOML file with any of the plan's keys")
+    groups = {topic: parser.add_argument_group(topic.value) for topic in Topic}
     for key, field in OPTION_KEYS.items():
-        choices = field.examples or [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
+        option = "--" + key.replace("_", "-")
         default = defaults.get(key, field.default)
-        shown = "" if default in (None, (), {}) else f" (default: {str(default).lower()})"
-        settings: dict[str, Any] = {"metavar": "|".join(choices) or "N"}
-        if field.annotation is bool:
-            settings["metavar"] = "true|false"
-        elif key in FILE_KEYS:
-            settings["metavar"] = "PATH"
-        elif key == "aliases":
-            settings |= {"metavar": "ALIAS=CLASS", "nargs": "+", "type": alias}
-        elif key in ("backbone", "target"):
-            settings["metavar"] = "NAME"
-        elif field.default == ():
-            settings |= {"metavar": "NAME", "nargs": "+"}
-        group.add_argument("--" + key.replace("_", "-"), help=f"{field.description}{shown}", **settings)
+        default_note = "" if default in (None, (), {}) else f" (default: {str(default).lower()})"
+        group = next((groups[topic] for topic in Topic if topic in field.metadata), general)
+        group.add_argument(option, help=f"{field.description}{default_note}", **_value_settings(key, field))
+        if EVERYDAY in field.metadata:
+            parser.show_in_short_help(option)
+    parser.show_in_short_help("--plan")
     parser.set_defaults(plan_defaults=defaults)
 
 
+def _value_settings(key: str, field: FieldInfo) -> dict[str, Any]:
+    """Return the arguments of `add_argument` that say what value a plan's key takes."""
+    if field.annotation is bool:
+        return {"metavar": "true|false"}
+    if key in FILE_KEYS:
+        return {"metavar": "PATH"}
+    if key == "aliases":
+        return {"metavar": "ALIAS=CLASS", "nargs": "+", "type": alias}
+    if key in ("backbone", "target"):
+        return {"metavar": "NAME"}
+    if field.default == ():
+        return {"metavar": "NAME", "nargs": "+"}
+    choices = field.examples or [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
+    return {"metavar": "|".join(choices) or "N"}
+
+
 def plan_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the plan's keys that were given as options."""
     options = {key: value for key in OPTION_KEYS if (value := getattr(arguments, key)) is not None}
     if "aliases" in options:
         options["aliases"] = dict(options["aliases"])
@@ -115,33 +155,42 @@ def plan_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def plan_from(arguments: argparse.Namespace) -> Plan:
+    """Return the plan that the options and the `--plan` file give."""
     return load_plan(arguments.plan, plan_options(arguments), defaults=arguments.plan_defaults)
 
 
 def run_command(parser: argparse.ArgumentParser, if_stopped: str = "") -> None:
-    """A user's mistake ends in one message and no traceback."""
+    """Parse the command line and run the command, so that a user's mistake ends in one message and no traceback.
+
+    Args:
+        parser: A parser whose result has the command's function as `run`.
+        if_stopped: A sentence on what is saved and how to go on, for after Ctrl-C or a full disk.
+    """
     arguments = parser.parse_args()
     command: Callable[[argparse.Namespace], None] = arguments.run
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     from ..common.io.console import say
+    from ..common.io.logs import command_logging
     from ..common.parallel import reuse_memory
 
     reuse_memory()
-    try:
-        command(arguments)
-    except UserError as error:
-        say(str(error))
-        sys.exit(1)
-    except BrokenPipeError:
-        sys.exit(1)
-    except OSError as error:
-        remedy = f" Free some space. {if_stopped}" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else ""
-        say(f"{error.filename or 'Cannot go on'}: {error.strerror or error}.{remedy}")
-        sys.exit(1)
-    except KeyboardInterrupt:
-        say(f"Stopped. {if_stopped}")
-        sys.exit(130)
-    finally:
-        gc.freeze()  # Else Python searches PyTorch's objects once more as it exits.
+    with command_logging(verbose=getattr(arguments, "verbose", False)):
+        try:
+            command(arguments)
+        except UserError as error:
+            say(str(error))
+            sys.exit(1)
+        except BrokenPipeError:
+            sys.exit(1)
+        except OSError as error:
+            is_disk_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            remedy = f" Free some space. {if_stopped}" if is_disk_full else ""
+            say(f"{error.filename or 'Cannot go on'}: {error.strerror or error}.{remedy}")
+            sys.exit(1)
+        except KeyboardInterrupt:
+            say(f"Stopped. {if_stopped}")
+            sys.exit(130)
+        finally:
+            gc.freeze()  # Else Python searches PyTorch's objects once more as it exits.

@@ -1,4 +1,4 @@
-"""farmfed check, adapt and cache"""
+"""The subcommands for a farm's own data: `check`, `adapt` and `cache`."""
 
 import json
 import shutil
@@ -11,6 +11,7 @@ from .parsing import DATA, MODEL, PHOTOS, Commands, add_layout_option
 
 
 def add_commands(commands: Commands) -> None:
+    """Add this module's subcommands to `farmfed`."""
     check = commands.add(_check, "Find unreadable, copied, blurred, dark and mislabelled photos, or a table's faults")
     check.add_argument("path", type=Path, metavar="PATH", help=DATA)
     check.add_argument("--labels", action="store_true", help="Also look for wrong labels, which takes longer")
@@ -25,9 +26,9 @@ def add_commands(commands: Commands) -> None:
     adapt.add_argument(
         "--out", type=Path, default=Path("adapted-model"), metavar="DIR", help="For the model (default: adapted-model)"
     )
-    for reads in (check, adapt):
-        reads.add_argument("--json", action="store_true", help="Print JSON")
-        add_layout_option(reads)
+    for parser in (check, adapt):
+        parser.add_argument("--json", action="store_true", help="Print JSON")
+        add_layout_option(parser)
 
     cache = commands.add(_cache, "Show the cache's place and size")
     cache.add_argument("--clear", action="store_true", help="Empty it; models and invitations are not in it")
@@ -36,7 +37,10 @@ def add_commands(commands: Commands) -> None:
 def _check(arguments: Namespace) -> None:
     from ..common.data.images.manifest import holds_records
 
-    (tables.check if holds_records(arguments.path) else _check_photos)(arguments)
+    if holds_records(arguments.path):
+        tables.check(arguments)
+    else:
+        _check_photos(arguments)
 
 
 def _check_photos(arguments: Namespace) -> None:
@@ -60,7 +64,9 @@ def _check_photos(arguments: Namespace) -> None:
     lines = map(printable, summary_lines(findings))
     print(json.dumps(findings.as_json(), indent=1) if arguments.json else "\n".join(lines), flush=True)
     write_atomically(sheet, contact_sheet(arguments.path, findings))
-    say("", f"Look at them: {sheet.resolve().as_uri()}", *["For wrong labels, add --labels."] * (not arguments.labels))
+    say("", f"Look at them: {sheet.resolve().as_uri()}")
+    if not arguments.labels:
+        say("For wrong labels, add --labels.")
 
 
 def _adapt(arguments: Namespace) -> None:
@@ -72,7 +78,9 @@ def _adapt(arguments: Namespace) -> None:
     from ..common.model.store import save_model
     from ..server.checkpoint import SUMMARY_FILE
 
-    data, model, cache = arguments.data or arguments.path, load_photo_model(arguments.model), Cache()
+    data = arguments.data or arguments.path
+    model = load_photo_model(arguments.model)
+    cache = Cache()
     refuse_writing_inside(data, arguments.out)
     if (arguments.out / SUMMARY_FILE).exists() or arguments.out.is_file():
         raise UserError(f"{arguments.out} is a finished run or a file, and is never overwritten. Choose another --out.")

@@ -1,4 +1,4 @@
-"""farmfed rewards"""
+"""The `farmfed rewards` subcommand, which shares a budget among a run's farms."""
 
 import json
 import re
@@ -11,6 +11,7 @@ from .parsing import Commands
 
 
 def add_commands(commands: Commands) -> None:
+    """Add this module's subcommand to `farmfed`."""
     rewards = commands.add(_rewards, "Share a budget among a run's farms, by what each contributed")
     rewards.add_argument("folder", type=Path, metavar="RUN", help="A run with contributions = true")
     rewards.add_argument("--budget", type=cents, required=True, metavar="AMOUNT", help="Such as 1500 or 1500.50")
@@ -24,6 +25,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def cents(text: str) -> int:
+    """Parse an amount of money, with a point or a comma before its decimals, into whole cents."""
     if not re.fullmatch(r"[0-9]{1,13}([.,][0-9]{1,2})?", text.strip()):
         raise ArgumentTypeError(
             f"write '{text}' as digits with at most two decimals and no other marks, such as 1500.50"
@@ -32,6 +34,7 @@ def cents(text: str) -> int:
 
 
 def share(text: str) -> Fraction:
+    """Parse a share between 0 and 1, such as `0.2`, `1/5` or `20%`, exactly."""
     try:
         fraction = Fraction(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
     except ZeroDivisionError:

@@ -1,4 +1,4 @@
-"""farm-server"""
+"""The `farm-server` command, which runs the cooperative's server and manages its invitations."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..common.config.plan import Plan
 from ..common.errors import UserError
-from .parsing import add_plan_options, command_parser, plan_from, run_command
+from .parsing import add_plan_options, add_verbose_option, command_parser, plan_from, run_command
 
 if TYPE_CHECKING:
     from ..common.testset import TestSet
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 def main() -> None:
+    """Run `farm-server` with the process's arguments."""
     parser = command_parser("farm-server", "Train one model with the farms that join, and hand it to each of them.")
+    parser.usage = "%(prog)s [options] [COMMAND]"
     parser.add_argument(
         "--listen", default="[::]:8080", metavar="HOST:PORT", help="Where to listen (default: all addresses, port 8080)"
     )
@@ -22,15 +24,17 @@ def main() -> None:
     parser.add_argument("--cert", type=Path, metavar="FILE", help="Use your own PEM certificate from now on")
     parser.add_argument("--key", type=Path, metavar="FILE", help="That certificate's private key")
     parser.add_argument("--test", type=Path, metavar="PATH", help="The cooperative's own photos or rows, to score on")
+    add_verbose_option(parser)
     add_plan_options(parser)
+    parser.show_in_short_help("--out", "--listen", "--verbose")
     parser.set_defaults(run=_serve)
 
     commands = parser.add_subparsers(title="commands", description="Without one, the server runs.", metavar="COMMAND")
     invite = commands.add_parser("invite", help="Print a code that lets one farm join", prog="farm-server invite")
-    invite.add_argument("name", metavar="NAME")
+    invite.add_argument("name", metavar="NAME", help="What the server will call the farm")
     invite.set_defaults(run=_invite)
     revoke = commands.add_parser("revoke", help="Shut a farm out, also during a run", prog="farm-server revoke")
-    revoke.add_argument("name", metavar="NAME")
+    revoke.add_argument("name", metavar="NAME", help="The name that the farm was invited under")
     revoke.set_defaults(run=_revoke)
     status = commands.add_parser("status", help="Show the run and the farms", prog="farm-server status")
     status.add_argument("--check", action="store_true", help="Exit with 1 if no server is running")
@@ -41,10 +45,13 @@ def main() -> None:
 def _serve(arguments: Namespace) -> None:
     from ..common.protocol.link import parse_address
 
-    plan, address = plan_from(arguments), parse_address(arguments.listen)
+    plan = plan_from(arguments)
+    address = parse_address(arguments.listen)
     from ..server.serve import serve
 
-    print(serve(plan, address, arguments.out, _identity(arguments), arguments.test and _test_set(arguments.test, plan)))
+    identity = _identity(arguments)
+    test = _test_set(arguments.test, plan) if arguments.test else None
+    print(serve(plan, address, arguments.out, identity, test))
 
 
 def _invite(arguments: Namespace) -> None:
@@ -81,7 +88,9 @@ def _test_set(path: Path, plan: Plan) -> "TestSet":
     from ..common.io.cache import Cache
     from ..field.evaluate import photo_test_set
 
-    return photo_test_set(read_photos(list_photos(path).for_testing(), cache := Cache()), cache)
+    listed = list_photos(path).for_testing()
+    cache = Cache()
+    return photo_test_set(read_photos(listed, cache), cache)
 
 
 def _identity(arguments: Namespace) -> "Identity":

@@ -1,4 +1,4 @@
-"""What check, predict and evaluate do with a table."""
+"""What `check`, `predict` and `evaluate` do with a table, and how they print rows and scores."""
 
 import json
 from argparse import Namespace
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def check(arguments: Namespace) -> None:
+    """Print what a table's columns hold, and its faults."""
     from ..client.tools.check_table import check_table, table_lines
     from ..common.data.tables.table import read_table
     from ..common.io.console import printable
@@ -21,6 +22,7 @@ def check(arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> None:
+    """Predict the rows of one table, or each row over a range of one column with `--vary`."""
     from ..common.model.file import load_model
     from ..field.tables import predict_rows, rows_for, what_if
 
@@ -32,6 +34,7 @@ def predict(arguments: Namespace) -> None:
 
 
 def evaluate(arguments: Namespace) -> None:
+    """Print a model's scores on the rows of a table."""
     from ..common.model.file import load_model
     from ..field.tables import evaluate_rows, rows_for
 
@@ -40,6 +43,7 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def require_csv(data: Path, out: Path | None) -> None:
+    """Raise a UserError if `out`, the value of `--csv`, is not a CSV file's name outside the `data`."""
     from ..common.io.files import refuse_writing_inside, require_suffix
 
     if out:
@@ -48,6 +52,7 @@ def require_csv(data: Path, out: Path | None) -> None:
 
 
 def show_predictions(answers: list[dict[str, Any]], arguments: Namespace) -> None:
+    """Print the rows' predictions or write them to a file, as `--json` and `--csv` ask."""
     from ..common.data.tables.cells import csv_bytes
     from ..common.io.console import printable
     from ..common.io.files import write_atomically
@@ -62,6 +67,13 @@ def show_predictions(answers: list[dict[str, Any]], arguments: Namespace) -> Non
 
 
 def show_scores(scores: "Scores | NumberScores", noun: str, *, as_json: bool) -> None:
+    """Print a model's scores, with the F1 of each class if it has classes.
+
+    Args:
+        scores: The scores of classes or of a number.
+        noun: What an example is called: "photo" or "row".
+        as_json: Whether to print JSON in place of sentences.
+    """
     from ..common.io.console import printable
 
     by_class = [printable(f"  F1 {f1:.3f}  {name}") for name, f1 in getattr(scores, "per_class_f1", {}).items()]

@@ -1,4 +1,4 @@
-"""farmfed vertical train, predict and join"""
+"""The subcommands of vertical federated learning: `farmfed vertical train`, `predict` and `join`."""
 
 import json
 import os
@@ -23,6 +23,7 @@ DAY = 86400
 
 
 def add_commands(commands: Commands) -> None:
+    """Add this module's subcommands to `farmfed`."""
     steps = commands.family("vertical", "Learn with parties that hold other columns for the same keys")
     train = steps.add(_train, "As the farm, which has the target: fit a model with the partners")
     predict = steps.add(_predict, "As the farm: predict rows with the same partners")
@@ -32,8 +33,9 @@ def add_commands(commands: Commands) -> None:
         party.add_argument(
             "--keys", nargs="+", required=True, metavar="NAME", help="The key's columns, in one order for all"
         )
+        columns = party.add_argument_group("columns")
         for key in ("columns", "exclude", "categories"):
-            party.add_argument(
+            columns.add_argument(
                 f"--{key}", nargs="+", default=(), metavar="NAME", help=Plan.model_fields[key].description
             )
     train.add_argument("--target", required=True, metavar="NAME", help="The column to predict")
@@ -45,9 +47,11 @@ def add_commands(commands: Commands) -> None:
     predict.add_argument("model", type=Path, metavar="RUN", help="The folder of the training")
     predict.add_argument("path", type=Path, metavar="FILE", help=TABLE)
     predict.add_argument("--csv", type=Path, metavar="FILE.csv", help="Write the answers to a spreadsheet")
-    for leads in (train, predict):
-        where = leads.add_mutually_exclusive_group(required=leads is train)
-        where.add_argument(
+    for lead in (train, predict):
+        lead.add_argument("--json", action="store_true", help="Print JSON")
+        partners = lead.add_argument_group("the partners")
+        real_or_simulated = partners.add_mutually_exclusive_group(required=lead is train)
+        real_or_simulated.add_argument(
             "--with",
             dest="files",
             type=Path,
@@ -55,12 +59,13 @@ def add_commands(commands: Commands) -> None:
             metavar="FILE",
             help="Simulate the partners, from their tables",
         )
-        leads.add_argument(
+        if lead is train:
+            real_or_simulated.add_argument(
+                "--partners", nargs="+", metavar="NAME", help="Wait for these, as they were invited"
+            )
+        partners.add_argument(
             "--listen", default="[::]:8080", metavar="HOST:PORT", help="Where to listen (default: port 8080)"
         )
-        leads.add_argument("--json", action="store_true", help="Print JSON")
-        if leads is train:
-            where.add_argument("--partners", nargs="+", metavar="NAME", help="Wait for these, as they were invited")
 
     join.add_argument("--server", required=True, metavar="HOST:PORT", help="Where the farm listens")
     join.add_argument("--invite", metavar="CODE", help="From the farm's `farm-server invite`, needed once")
@@ -72,10 +77,16 @@ def add_commands(commands: Commands) -> None:
         metavar="DIR",
         help="For its parts of models (default: partner-models)",
     )
-    for waits in (train, predict, join):
-        waits.add_argument(
+    for party in (train, predict, join):
+        party.add_argument(
             "--wait", type=positive, default=DAY, metavar="SECONDS", help="For the others (default: a day)"
         )
+    # The usage that argparse makes has a line of over 80 columns.
+    train.usage = (
+        "%(prog)s --data FILE --keys NAME... --target NAME\n       (--partners NAME... | --with FILE...) [options]"
+    )
+    train.show_in_short_help("--data", "--keys", "--target", "--partners", "--with", "--test", "--out", "--listen")
+    join.show_in_short_help("--data", "--keys", "--server", "--invite", "--exclude", "--out")
 
 
 def _train(arguments: Namespace) -> None:
@@ -112,17 +123,20 @@ def _join(arguments: Namespace) -> None:
     from ..vertical.links import attend
     from ..vertical.partner import Partner
 
-    server, invite = parse_address(arguments.server), arguments.invite or os.environ.get("FARM_INVITE")
+    server = parse_address(arguments.server)
+    invite = arguments.invite or os.environ.get("FARM_INVITE")
     partner = Partner(arguments.data, arguments.keys, _plan(arguments), arguments.out)
     attend(partner, arguments.data, server, arguments.name, invite, arguments.wait)
 
 
-def _plan(arguments: Namespace, *more: str) -> Plan:
-    keys = {key: getattr(arguments, key) for key in ("columns", "exclude", "categories", *more)}
+def _plan(arguments: Namespace, *more_keys: str) -> Plan:
+    """Return a plan with the options that choose columns, and with the options named in `more_keys`."""
+    keys = {key: getattr(arguments, key) for key in ("columns", "exclude", "categories", *more_keys)}
     return load_plan(None, keys, defaults={"target": "none here"})
 
 
 def _partners(arguments: Namespace, names: Sequence[str], keys: Sequence[str], plan: Plan, run: Path) -> "Partners":
+    """Return what reaches the partners: simulated from the files of `--with`, or else awaited on the network."""
     from ..common.io.files import file_name
     from ..common.protocol.link import parse_address
     from ..vertical.links import awaited, simulated
@@ -141,6 +155,7 @@ def _partners(arguments: Namespace, names: Sequence[str], keys: Sequence[str], p
 
 
 def _require_extra() -> None:
+    """Raise a UserError unless the libraries of the `vertical` extra are installed."""
     if not (find_spec("tenseal") and find_spec("private_set_intersection")):
         raise UserError(
             'This needs two more libraries. In farmfed\'s folder: pip install ".[vertical]". '
