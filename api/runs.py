@@ -47,7 +47,7 @@ def simulate(
         plan: A plan's TOML file.
         keys: The plan's keys, which win over the file's. Unknown ones are refused.
     """
-    from ..server.summary import read_summary  # A program that only predicts does without Flower.
+    from ..server.runs import read_summary  # A program that only predicts does without Flower.
     from ..simulation.simulate import run_simulation
     from ..simulation.source import Source
 

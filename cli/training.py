@@ -95,7 +95,7 @@ def _study(arguments: Namespace) -> None:
 
 def _report(arguments: Namespace) -> None:
     from ..common.report.run import write_report
-    from ..server.summary import read_summary
+    from ..server.runs import read_summary
 
     print(write_report(arguments.folder, read_summary(arguments.folder)))
 

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..common.class_names import Layout
@@ -17,11 +16,13 @@ from ..common.io.files import cache_home, data_home, refuse_writing_inside, writ
 from ..common.io.logs import open_log
 from ..common.model.file import MODEL_FILE
 from ..common.model.patches import PatchStore
+from ..common.privacy import Trust
 from ..common.protocol.link import Address
 from ..common.secagg.crypto import Cryptography
 from .accountant import PrivacyAccountant
 from .consent import Consent
 from .console_reporter import ConsoleReporter
+from .context import Context
 from .farm_client import FarmClient
 from .secagg import SecAggClient
 from .state import ClientState
@@ -59,9 +60,9 @@ class FarmApp:
         self._listing = None if self._has_records else _list_photos(settings)
         refuse_writing_inside(settings.data, settings.out)
         self._settings = settings
-        self._consent = Consent(settings.trust_server)
+        self._consent = Consent(Trust(settings.trust_server))
         self._connection = Connection(settings.data, settings.server, settings.name, settings.invite, settings.wait)
-        self._connection.on_invitation = partial(setattr, self._consent, "is_local")
+        self._connection.on_invitation = self._set_local
         self._folder = self._connection.folder
         open_log(self._folder / LOG_FILE)
         self._has_announced_log = False
@@ -77,16 +78,16 @@ class FarmApp:
             task = self._load_task()
             jobs = JobRunner(self._folder)
             consent = self._consent
-            consent.ledger = PrivacyAccountant(
+            consent.accountant = PrivacyAccountant(
                 data_home() / "privacy", self._folder.name, task.keys, self._settings.max_epsilon
             )
             reporter = ConsoleReporter(task, self._settings.out, jobs.on_progress, consent)
             if not self._has_records:
-                reporter.invited(Plan())
+                reporter.on_plan(Plan())  # The notice comes before the farm first connects.
             self._announce_log()
             secagg = SecAggClient(Cryptography(), self._folder, consent)
+            farm = FarmClient(Context(task, patches, ClientState(self._folder), reporter, consent, secagg))
             try:
-                farm = FarmClient(task, patches, ClientState(self._folder), reporter, consent, secagg)
                 self._connection.stay(farm, jobs, reporter)
             finally:
                 jobs.stop()
@@ -109,6 +110,9 @@ class FarmApp:
             except (UserError, OSError) as error:
                 say(str(error))
             time.sleep(SECONDS_BETWEEN_RUNS)
+
+    def _set_local(self, is_local: bool) -> None:
+        self._consent.trust = replace(self._consent.trust, is_local=is_local)
 
     def _announce_log(self) -> None:
         """Say where the log is, the first time only."""

@@ -141,7 +141,9 @@ class RunContext:
         """Count these farms' examples."""
         return sum(self.state.members[farm].dataset.examples for farm in farms)
 
-    def patched(self, version: str, replace: Arrays, *, add: Arrays | None = None, card: ModelCard | None = None) -> str:
+    def patched(
+        self, version: str, replace: Arrays, *, add: Arrays | None = None, card: ModelCard | None = None
+    ) -> str:
         """Store a changed model, and return its version. The arguments are those of `make_patch`."""
         return self.folder.patches.add(make_patch(version, card or self.model(version).card, replace=replace, add=add))
 

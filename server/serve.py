@@ -12,7 +12,6 @@ from ..common.testset import TestSet
 from .auth.identity import Identity, require_in_date
 from .auth.invitations import needing_new_codes
 from .pipeline import run_pipeline
-from .run import RunContext
 from .runs import open_run
 from .status import ServerStatus, status_publisher
 from .transport.grpc_service import listening
@@ -42,18 +41,17 @@ def serve(plan: Plan, address: Address, out: Path | None, identity: Identity, te
         status_publisher() as publish,
     ):
         open_log(folder.path / LOG_FILE)
-        run = RunContext(clients, folder, state)
         stopped = threading.Event()
 
         def monitor() -> None:
             """Drop the farms that were revoked and publish the status, until the run ends."""
             while not stopped.is_set():
                 clients.enforce_revocations()
-                examples = {farm: member.holdings.examples for farm, member in list(state.members.items())}
+                examples = {farm: member.dataset.examples for farm, member in list(state.members.items())}
                 status = ServerStatus(
                     run=str(folder.path.resolve()),
                     address=str(bound),
-                    stage=_current_stage(run),
+                    stage=state.activity if state.stages_done else f"waiting for {plan.farms} farms",
                     connected=clients.present(),
                     examples=examples,
                     noun=plan.noun,
@@ -65,12 +63,8 @@ def serve(plan: Plan, address: Address, out: Path | None, identity: Identity, te
         monitor_thread.start()
         try:
             say(f"Listening on {bound}. The run is saved in {folder.path}.")
-            run_pipeline(run, test)
+            run_pipeline(clients, folder, state, test)
         finally:
             stopped.set()
             monitor_thread.join()
     return folder.path
-
-
-def _current_stage(run: RunContext) -> str:
-    return run.state.doing() if run.state.stages_done else f"waiting for {run.plan.farms} farms"

@@ -13,7 +13,6 @@ from ..common.errors import UserError
 from ..common.io.files import refuse_writing_inside, write_atomically
 from ..server.checkpoint import RunFolder
 from ..server.pipeline import run_pipeline
-from ..server.run import RunContext
 from ..server.runs import DEFAULT_RUNS, open_run
 from ..server.transport.client_manager import ClientManager
 from .source import PartitionedData, Source
@@ -85,10 +84,9 @@ def run_simulation(
     for path in filter(None, (source.data, source.test)):
         refuse_writing_inside(path, out or DEFAULT_RUNS)
     partitioned = partition_data(source, plan)
-    with open_run(
-        out, load_plan(None, dict(partitioned.plan) | {"farms": len(partitioned.examples_by_farm)}), partitioned.key
-    ) as (folder, state):
+    plan = load_plan(None, dict(partitioned.plan) | {"farms": len(partitioned.examples_by_farm)})
+    with open_run(out, plan, partitioned.key) as (folder, state):
         write_atomically(folder.path / PARTITION_FILE, json.dumps(partitioned.examples_by_farm).encode())
-        run_pipeline(RunContext(clients(partitioned, folder), folder, state), partitioned.test)
+        run_pipeline(clients(partitioned, folder), folder, state, partitioned.test)
         shutil.rmtree(folder.virtual_farms, ignore_errors=True)
     return folder.path

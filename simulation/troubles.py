@@ -34,8 +34,8 @@ class _IdleLearner:
 
     honest: Learner
 
-    def take(self, arrays: Arrays) -> None:
-        self.honest.take(arrays)
+    def load(self, arrays: Arrays) -> None:
+        self.honest.load(arrays)
 
     def train(
         self,

@@ -297,16 +297,13 @@ class Plan(BaseModel):
 
     @property
     def noun(self) -> str:
+        """The word for one example, in messages."""
         return "row" if self.target else "photo"
 
     @property
     def is_masked(self) -> bool:
+        """Whether the plan asks for secure aggregation."""
         return self.privacy == "masked"
-
-    @property
-    def noise_quorum(self) -> int:
-        """Any this many farms add enough noise between them."""
-        return self.quorum or min(max(self.farms // 2 + 1, 3), self.farms)
 
     @property
     def update_rounding(self) -> float:

@@ -120,9 +120,9 @@ class ReadOut(TensorGroup):
         offset = shifts @ parts.sum(axis=2)
         total = np.zeros(parts.shape, np.float32)
         score_sums = np.zeros(len(directions), np.float32)
-        buffer = np.empty((len(parts), 0, self.width), np.float32)
+        buffer: np.ndarray = np.empty((len(parts), 0, self.width), np.float32)
         for features, labels in batches:
-            if len(labels) > buffer.shape[1]:
+            if len(labels) > len(buffer[0]):
                 buffer = np.empty((len(parts), *features.shape), np.float32)
             deviations = buffer[:, : len(labels)]
             np.subtract(features, self.mean, out=deviations[0])

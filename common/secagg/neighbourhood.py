@@ -54,12 +54,7 @@ def neighbours_of(place: int, farms: int) -> list[int]:
 
 
 def add_pair_mask(
-    crypto: Cryptography,
-    message: QuantizedMessage,
-    seed: bytes,
-    neighbourhood: Neighbourhood,
-    other: int,
-    number: int
+    crypto: Cryptography, message: QuantizedMessage, seed: bytes, neighbourhood: Neighbourhood, other: int, number: int
 ) -> None:
     """Add the mask that a farm shares with one neighbour. One of the two adds it and the other subtracts it.
 

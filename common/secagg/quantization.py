@@ -6,7 +6,7 @@ a checksum of the true numbers, and a count of the farms by how far they exceed 
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from math import prod
 from typing import Literal

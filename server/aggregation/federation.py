@@ -209,7 +209,12 @@ class Federation:
     def _name_of(self, envelopes: Mapping[str, Envelope]) -> str:
         """Hash all that a total depends on."""
         details = [
-            (farm, self._state.members[farm].dataset, request.kind, request.model_dump(exclude={"plan": ATTENDANCE_KEYS}))
+            (
+                farm,
+                self._state.members[farm].dataset,
+                request.kind,
+                request.model_dump(exclude={"plan": ATTENDANCE_KEYS}),
+            )
             for farm, (request, *_) in sorted(envelopes.items())
         ]
         return short_hash(ascii(details).encode() + next(iter(envelopes.values())).payload)

@@ -41,7 +41,9 @@ def suspects(parts: Mapping[str, Arrays], specs: ArraySpecs, examples: Mapping[s
     return found
 
 
-def _breaches(name: str, spec: ArraySpec, arrays: Arrays, examples: Mapping[str, int]) -> Iterator[tuple[list[str], str]]:
+def _breaches(
+    name: str, spec: ArraySpec, arrays: Arrays, examples: Mapping[str, int]
+) -> Iterator[tuple[list[str], str]]:
     """Yield, for each thing that `spec` promises of one array, the farms that break it and how."""
     if Honest.SIMILAR_SIZE in spec.honest:
         yield _too_large(arrays, examples), f"its {name} is far larger than the other farms'"

@@ -166,7 +166,9 @@ class SecAggServer:
         attempt.require(all(len(held) == neighbourhoods[owner].threshold for owner, held in shares.items()))
         return {owner: self._crypto.combine(held) for owner, held in shares.items()}
 
-    def _gather(self, envelopes: Mapping[str, Envelope], size: Callable[[str], int], attempt: Attempt) -> dict[str, bytes]:
+    def _gather(
+        self, envelopes: Mapping[str, Envelope], size: Callable[[str], int], attempt: Attempt
+    ) -> dict[str, bytes]:
         return dict(self._dispatcher.replies(envelopes, _sized(size), attempt))
 
 

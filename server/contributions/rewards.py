@@ -14,7 +14,7 @@ from ...common.io.console import say
 from ...common.io.files import file_name, write_atomically
 from ...common.io.hashing import short_hash
 from ...common.report.pages import page
-from ..summary import read_summary
+from ..runs import read_summary
 from .findings import Contributions
 from .record import RECORD_FILE, RewardsRecord, SeasonRewards, load_record
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...common.io.console import progress
 from ...common.model.linear import gram_of, squared_errors
-from ...common.model.surrogate import WIDTH
+from ...common.model.surrogate import PHOTO_WIDTH
 from .findings import Contribution, Contributions
 from .shapley import MAX_FARMS_FOR_EXACT, Utility, exact_values, sampled_values
 from .utility import SurrogateRidge
@@ -68,7 +68,7 @@ def valued(
         if len(farms) <= MAX_FARMS_FOR_EXACT:
             values = exact_values(evidence.training, utility, on_progress)
         else:
-            pairs = int(SAMPLED_FITS * min(1, (WIDTH / len(total)) ** 2) / len(farms) / 2)
+            pairs = int(SAMPLED_FITS * min(1, (PHOTO_WIDTH / len(total)) ** 2) / len(farms) / 2)
             values = sampled_values(evidence.training, utility, pairs, np.random.default_rng(seed), on_progress)
     misfits = _misfits(surrogate, evidence)
     contributions = {}

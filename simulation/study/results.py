@@ -10,7 +10,7 @@ from typing import Any
 from ...common.data.tables.cells import csv_bytes
 from ...common.io.files import write_atomically
 from ...common.report.pages import figure, page, percent
-from ...server.summary import read_summary
+from ...server.runs import read_summary
 from .design import Study, StudyRow
 from .figures import Figures, figures_of, mean_of, size_of
 from .statistics import Difference, MeanEstimate, beyond_chance, paired, spread_of

@@ -27,12 +27,10 @@ def size_and_latency(run: Path) -> dict[str, float]:
         onnx_model(pixels)
         ends.append(time.perf_counter())
     milliseconds = 1000 * np.diff(ends)[WARM_UP_CALLS:]
-    unlearnt = ("readout.mean", "readout.scale", "readout.home_")
-    if model.has_readout:
-        unlearnt += ("head.",)
-    learnt = (array for name, array in model.weights.items() if not (name.startswith(unlearnt) or is_statistic(name)))
+    layers = [model.weights[name] for name in model.feature_layers if not is_statistic(name)]
+    classifier = model.readout if model.readout.is_fitted else model.classifier.head
     return {
-        "parameters": sum(array.size for array in learnt),
+        "parameters": sum(array.size for array in (*layers, classifier.weight, classifier.bias)),
         "model_bytes": (run / MODEL_FILE).stat().st_size,
         "latency_mean_ms": float(milliseconds.mean()),
         "latency_p95_ms": float(np.percentile(milliseconds, 95)),

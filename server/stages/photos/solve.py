@@ -121,7 +121,9 @@ def _scored(run: RunContext, version: str, farms: list[str], *, review: bool = T
     scores, temperature = run.task.evaluate(run, version, farms)
     temperature = temperature or (1 / SHARPNESS if run.plan.solve else 1)
     if review and isinstance(scores, Scores) and scores.scored_examples:
-        request = ReviewRequest(plan=run.plan, model=version, temperature=temperature, initial_model=state.initial_model)
+        request = ReviewRequest(
+            plan=run.plan, model=version, temperature=temperature, initial_model=state.initial_model
+        )
         total = run.federation.sum(dict.fromkeys(run.membership.here(farms), request), need=1).value
         scores.roc, state.gain = reviewed(total, state.classes)
     state.scores = scores

@@ -56,7 +56,9 @@ def _schema(run: RunContext, farms: list[str]) -> Schema:
     numbers = [Input(name=name, kind=kind) for name, kind in kinds.items() if kind != "category"]
     scaled = _scaled(run, farms, numbers if run.state.classes else [*numbers, target])
     categories = common_categories(run, farms, [name for name, kind in kinds.items() if kind == "category"])
-    usable = scaled | {name: Input(name=name, kind="category", levels=names) for name, names in categories.items() if names}
+    usable = scaled | {
+        name: Input(name=name, kind="category", levels=names) for name, names in categories.items() if names
+    }
     if not run.state.classes and target.name not in scaled:
         raise UserError(f"The farms have too few rows, or {target.name} is the same in all. There is nothing to learn.")
     if idle := [name for name in kinds if name not in usable]:
@@ -123,5 +125,6 @@ def _moments(run: RunContext, farms: list[str], inputs: list[Input], *, squares:
     request = ColumnMomentsRequest(plan=run.plan, inputs=tuple(inputs), rows=all_rows, squares=squares)
     total = run.federation.sum(dict.fromkeys(farms, request)).value
     return [
-        _ColumnMoments(rows, *total[str(place)] * all_rows / max(rows, 1)) for place, rows in enumerate(total["present"])
+        _ColumnMoments(rows, *total[str(place)] * all_rows / max(rows, 1))
+        for place, rows in enumerate(total["present"])
     ]
