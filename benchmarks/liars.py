@@ -1,22 +1,21 @@
 """A robust plan with two liars among ten farms, which multiply what they send by -1 or by 100.
 
-False counts would give them away at the census, so they lie in every other array, or with `--only` in one kind of
+False counts would give them away at the handshake, so they lie in every other array, or with `--only` in one kind of
 reply.
 """
 
-import json
 import os
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from flwr.common import FitIns, FitRes, ndarrays_to_parameters
 from harness import bench, parser, show, summary
 
 from farmfed.common.config.plan import Plan
 from farmfed.common.protocol.compression import pack, unpack
-from farmfed.common.protocol.messages import to_flower_arrays
+from farmfed.common.protocol.request import to_flower_arrays
 from farmfed.server.aggregation.dispatch import payload_of
-from farmfed.server.aggregation.screening import COUNTS
 from farmfed.simulation.simulate import simulate
 from farmfed.simulation.transport import VirtualFarm
 
@@ -27,9 +26,10 @@ TELL_THE_TRUTH = VirtualFarm.fit
 def run(crop: Path, out: Path, plan: Plan, factor: float = 1, only: str = "") -> None:
     def fit(farm: VirtualFarm, ins: FitIns, timeout: float | None, group_id: int | None) -> FitRes:
         reply = TELL_THE_TRUTH(farm, ins, timeout, group_id)
-        if farm.cid not in LIARS or not payload_of(reply) or only not in ("", json.loads(ins.config["ask"])["kind"]):
+        if farm.cid not in LIARS or not payload_of(reply) or only not in ("", ins.config["kind"]):
             return reply
-        lies = {name: x if name in COUNTS else x * factor for name, x in unpack(payload_of(reply), 2**30).items()}
+        truth = unpack(payload_of(reply), 2**30)
+        lies = {name: x if x.dtype == np.int64 else x * factor for name, x in truth.items()}
         return replace(reply, parameters=ndarrays_to_parameters(to_flower_arrays(pack(lies))))
 
     VirtualFarm.fit = TELL_THE_TRUTH if factor == 1 else fit
@@ -49,7 +49,7 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--crop", default="maize")
     options.add_argument("--combine", nargs="+", default=["clip", "median", "trimmed-mean", "krum"])
-    options.add_argument("--only", default="", help="the one kind of ask to lie in, such as update or product")
+    options.add_argument("--only", default="", help="the one kind of request to lie in, such as update or product")
     options.add_argument("--plan", nargs="+", default=[], metavar="KEY=VALUE")
     arguments = options.parse_args()
     keys = {"farms": 10, "privacy": "trusted-server"} | dict(pair.split("=") for pair in arguments.plan)

@@ -1,10 +1,10 @@
-"""The server under many farms, each on its own TLS connection. They are stand-ins, so that one machine can play all."""
+"""The server under many farms, each on its own TLS connection. They are mocks, so that one machine can play all."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import bench, free_address, parser, show, summary
-from stand_in import play
+from mock_farm import play
 
 from farmfed.common.model.patches import PatchStore
 from farmfed.simulation.transport import SharedPatches

@@ -32,7 +32,7 @@ def farmfed(here: Bench, *options: str) -> float:
     server = here.start("farm-server", "--listen", address, "--out", "run", *plan)
     server.await_line("Listening")
     for number in range(FARMS):
-        here.start(sys.executable, HERE / "stand_in.py", number, address)
+        here.start(sys.executable, HERE / "mock_farm.py", number, address)
     seconds = pace(server)
     if not all(one["kept"] and len(one["weights"]) == FARMS for one in summary(here.folder / "run")["rounds"]):
         sys.exit("A round was undone or lacked a farm, so the time means nothing.")

@@ -30,7 +30,7 @@ def evaluate_cached(model: Model, photos: Sequence[Photo], cache: Cache) -> Test
     """The same, for photos that are scored run after run."""
     from ..common.data.images.features import FeatureExtractor  # Importing PyTorch takes seconds.
 
-    diagnoses = (model.diagnosis(features)[:2] for features in FeatureExtractor(model, cache).features(photos))
+    diagnoses = (model.classify(features)[:2] for features in FeatureExtractor(model, cache).features(photos))
     return _scores(model.card, photos, (pair for batch in diagnoses for pair in zip(*batch, strict=True)))
 
 

@@ -19,7 +19,6 @@ from farmfed.common.io.cache import Cache
 from farmfed.common.model.file import load_model
 from farmfed.common.model.network.pretrained import hub_file
 from farmfed.server.pipeline import run_pipeline
-from farmfed.server.run import RunContext
 from farmfed.server.runs import open_run
 from farmfed.simulation.leaves import DISEASES, draw_folder
 from farmfed.simulation.partition import farm_names
@@ -107,7 +106,7 @@ def in_process(farms, tmp_path):
             clients = SecAggClientManager(tasks, folder)
             for name, tamper in tampers.items():
                 tamper_with(clients.farms[name], tamper)
-            run_pipeline(RunContext(clients, folder, state))
+            run_pipeline(clients, folder, state)
         return load_model(folder.path), json.loads((folder.path / "summary.json").read_text())
 
     return run

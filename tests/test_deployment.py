@@ -12,6 +12,7 @@ from processes import QUICK, SMALL, free_address, until
 from relay import Relay
 
 from farmfed.server.checkpoint import RunFolder
+from farmfed.server.stages.rounds.state import RoundsState
 from farmfed.simulation.leaves import draw_folder
 
 
@@ -49,7 +50,7 @@ def test_a_server_killed_at_twenty_moments_ends_with_the_same_model(machine, far
 
     def stage():
         state = run.load()
-        return len(state.stages_done) + len(state.rounds) if state else 0
+        return len(state.stages_done) + len(state.of(RoundsState).history) if state else 0
 
     # Four kills in the first solve, two in each round and six in the last solve, each once the farms are back at work.
     for life, place in enumerate([1] * 4 + sorted([2, 3, 4, 5, 6] * 2) + [8] * 6):

@@ -20,7 +20,8 @@ def test_the_farm_decides(machine, farms):
     wary = join("farm-1")
     trusting = join("farm-2", "--trust-server")
     server.says("2 of 3 are here.\nA masked sum needs three farms")
-    assert "masked sums of updates, features and scores over three or more farms" in wary.log.partition("Connected")[0]
+    notice = wary.log.partition("Connected")[0]
+    assert "masked sums of class counts, updates, scores and features over three or more farms" in notice
     wary.end()
     server.end()
     server = coop.server(address, "--farms", 2, *QUICK)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from flwr.common import ndarrays_to_parameters, parameters_to_ndarrays
 
 from farmfed.common.protocol.compression import pack, unpack
-from farmfed.common.protocol.messages import from_flower_arrays, to_flower_arrays
+from farmfed.common.protocol.request import from_flower_arrays, to_flower_arrays
 from farmfed.common.secagg.crypto import Cryptography
 from farmfed.server.transport.client_manager import FarmLostError
 from farmfed.simulation.transport import VirtualClientManager
@@ -17,12 +17,13 @@ class SecAggClientManager(VirtualClientManager):
 
 
 def tamper_with(farm, tamper):
-    """`tamper` takes each request, with its `masking` if any, and the honest reply."""
+    """`tamper` takes each request, with its `kind` and any `masking`, and the honest reply."""
     honest = farm.fit
 
     def fit(ins, *rest):
         reply = honest(ins, *rest)
-        request = json.loads(ins.config["ask"])
+        request = json.loads(ins.config["request"])
+        request["kind"] = ins.config["kind"]
         request["masking"] = json.loads(ins.config.get("masking", "null"))
         return reply if "missing" in reply.metrics else tamper(request, reply)
 

@@ -52,4 +52,4 @@ class Backbone(ABC):
 
     def in_trunk(self, name: str) -> bool:
         """Tell whether this array belongs to the trunk."""
-        return name.startswith(tuple(f"{stage}." for stage in self.architecture.trunk))
+        return f"{name}.".startswith(tuple(f"{stage}." for stage in self.architecture.trunk))

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import chisquare, norm
 
 from farmfed.common.dp.accounting import epsilon_of, rho_for
-from farmfed.common.dp.noise import LEVELS, discrete_gaussian, noisy
+from farmfed.common.dp.noise import STEPS_PER_UNIT, add_noise, discrete_gaussian
 
 
 @pytest.mark.parametrize("sigma", [0.8, 3.3])
@@ -22,7 +22,7 @@ def test_the_noise_is_a_discrete_gaussian(sigma):
 def test_a_quorums_noise_meets_the_gaussian_mechanisms_exact_bound(epsilon):
     rho = rho_for(epsilon, 1e-5)
     assert epsilon * 0.999 < epsilon_of(rho, 1e-5) <= epsilon
-    sigma = sum(noisy(np.zeros(100_000), rho, quorum=4)["noisy"] for _ in range(4)).std() / LEVELS
+    sigma = sum(add_noise(np.zeros(100_000), rho, quorum=4) for _ in range(4)).std() / STEPS_PER_UNIT
     # Balle and Wang 2018, for a sensitivity of 1.
     low, high = norm.cdf(np.array([-1, 1]) / (2 * sigma) - epsilon * sigma)
     assert 1e-7 < high - np.exp(epsilon) * low < 1e-5

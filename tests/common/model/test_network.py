@@ -33,7 +33,8 @@ def test_a_new_hybrid_gives_the_pretrained_features(backbone):
     network = network_of(starting_model(backbone=backbone))
     with torch.no_grad():
         expected = plain.forward_features(x.permute(0, 3, 1, 2)).mean((2, 3))
-        torch.testing.assert_close(network.upper(network.trunk(torch.tensor(PIXELS))), expected, atol=1e-3, rtol=1e-3)
+        last_map, _ = network.upper(network.trunk(torch.tensor(PIXELS))[0])
+        torch.testing.assert_close(last_map.mean((1, 2)), expected, atol=1e-3, rtol=1e-3)
 
 
 def test_every_block_learns_and_the_speed_ups_leave_gradients_alone():

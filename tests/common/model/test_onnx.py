@@ -8,8 +8,8 @@ from models import PIXELS, starting_model, stirred
 from farmfed.common.model.network import frozen
 from farmfed.common.model.network.hybrid import network_of
 from farmfed.common.model.network.pooling import texture
-from farmfed.common.model.onnx import export
 from farmfed.common.model.onnx.export import export_onnx
+from farmfed.common.model.onnx.heat import RecordingPool
 from farmfed.common.model.onnx.inference import OnnxModel
 
 
@@ -18,28 +18,28 @@ def test_the_frozen_pass_and_the_onnx_export_agree_with_pytorch(backbone):
     """HRNet is no chain of stages, and so runs whole."""
     model = stirred(starting_model(backbone=backbone, pretrained=backbone in ("efficientnet_b0", "resnet34")))
     passes = frozen.FrozenNetwork(model)
-    maps, lower = passes.run("trunk", PIXELS)
-    features = np.hstack([lower, *passes.run("upper", maps)[::-1]])
+    features = passes.features(*passes.run("trunk", PIXELS))
     assert features.shape == (3, *model.weights["readout.mean"].shape)
     with torch.no_grad():
         np.testing.assert_allclose(model.logits(features), network_of(model)(torch.tensor(PIXELS)), atol=0.01)
     exported = OnnxModel(export_onnx(model).SerializeToString(), backbone)
-    np.testing.assert_allclose([exported(one).probabilities for one in PIXELS], model.diagnosis(features)[0], atol=0.01)
+    probabilities = [exported(one).probabilities for one in PIXELS]
+    np.testing.assert_allclose(probabilities, model.classify(features).probabilities, atol=0.01)
 
 
 def test_the_heat_of_a_texture_adds_up_to_its_part_of_the_score():
     one = torch.arange(315.0).sin().reshape(1, 9, 5, 7)
     slopes = torch.arange(20.0).cos()[None]
-    kept = export._Kept(texture)
-    added, count = kept.by_place(one, slopes)
-    torch.testing.assert_close(added.mean(), (kept(one).flatten(1) * slopes[:, -count:]).sum())
+    pool = RecordingPool(texture)
+    added, count = pool.by_place(one, slopes)
+    torch.testing.assert_close(added.mean(), (pool(one).flatten(1) * slopes[:, -count:]).sum())
     torch.testing.assert_close(texture(one)[0, 1, 2], (one[0, 1] * one[0, 6]).mean())
 
 
 def test_the_pass_that_cuda_takes_agrees_with_onnx_runtime(monkeypatch):
     model = stirred(starting_model())
     expected = frozen.FrozenNetwork(model).run("trunk", PIXELS)
-    monkeypatch.setattr(frozen, "_recent", {})
+    monkeypatch.setattr(frozen, "_passes", {})
     monkeypatch.setattr(frozen, "_onnx_pass", lambda module, _: frozen.torch_pass(module, torch.device("cpu")))
     for found, wanted in zip(frozen.FrozenNetwork(model).run("trunk", PIXELS), expected, strict=True):
         assert found.dtype == wanted.dtype

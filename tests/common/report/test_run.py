@@ -10,7 +10,7 @@ from virtual import vanishing_after
 from farmfed.common.errors import UserError
 from farmfed.common.metrics.scores import finished_scores
 from farmfed.common.report.run import write_report
-from farmfed.server.summary import read_summary
+from farmfed.server.runs import read_summary
 
 
 def test_a_report_opens_with_the_result_and_is_rebuilt_from_the_summary(simulated, browser, machine):

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farmfed.common.secagg.quantization import ArraySpec, OutOfRangeError, QuantizedMessage, quantizer_for
+from farmfed.common.protocol.specs import ArraySpec
+from farmfed.common.secagg.quantization import OutOfRangeError, QuantizedMessage, quantizer_for
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(1, 1000), st.integers(-25, 25), st.integers(-6, 12), st.integers(2, 14))

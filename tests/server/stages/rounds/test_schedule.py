@@ -2,7 +2,7 @@ import pytest
 
 from farmfed.common.config.plan import Plan
 from farmfed.server.stages.rounds.schedule import learning_rate, reason_to_stop
-from farmfed.server.state import Round
+from farmfed.server.stages.rounds.state import Round
 
 
 def test_the_schedules():

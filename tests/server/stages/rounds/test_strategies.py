@@ -8,7 +8,7 @@ from records import harvests, learnt, saved
 from farmfed.common.config.plan import Plan
 from farmfed.common.model.file import load_model
 from farmfed.common.model.model import CONTROL
-from farmfed.server.summary import read_summary
+from farmfed.server.runs import read_summary
 from farmfed.simulation.simulate import simulate
 from farmfed.strategies import STRATEGIES
 
