@@ -1,4 +1,4 @@
-"""Named arrays as they travel: rounded, entropy-coded, and checked on arrival."""
+"""Checking, selecting and stacking NumPy arrays, which are mostly kept in dictionaries by name."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
@@ -10,41 +10,52 @@ from .errors import BadMessageError
 Arrays = dict[str, np.ndarray]
 Shapes = Mapping[str, tuple[int, ...]]
 
-Value = TypeVar("Value")
+ValueT = TypeVar("ValueT")
 
 
 def require_shapes(arrays: Arrays, shapes: Shapes) -> None:
+    """Raise a `BadMessageError` unless the arrays have exactly these names and shapes."""
     for name in sorted(arrays.keys() | shapes.keys()):
-        found = arrays[name].shape if name in arrays else None
-        if found != shapes.get(name):
-            raise BadMessageError(f"{name} has the shape {found} where {shapes.get(name)} is expected")
+        shape = arrays[name].shape if name in arrays else None
+        if shape != shapes.get(name):
+            raise BadMessageError(f"{name} has the shape {shape} where {shapes.get(name)} is expected")
 
 
 def is_statistic(name: str) -> bool:
-    """A batch norm's mean or variance, which is measured and has no gradient."""
+    """Return whether the name is a batch norm's running mean or variance, which is measured and has no gradient."""
     return ".running_" in name
 
 
-def split_statistics(arrays: Mapping[str, Value]) -> tuple[dict[str, Value], dict[str, Value]]:
-    """The batch-norm statistics, and the rest."""
+def split_statistics(arrays: Mapping[str, ValueT]) -> tuple[dict[str, ValueT], dict[str, ValueT]]:
+    """Return the batch-norm statistics, and the rest."""
     statistics = {name: value for name, value in arrays.items() if is_statistic(name)}
     return statistics, {name: value for name, value in arrays.items() if name not in statistics}
 
 
-def add_prefix(prefix: str, arrays: Mapping[str, Value]) -> dict[str, Value]:
+def add_prefix(prefix: str, arrays: Mapping[str, ValueT]) -> dict[str, ValueT]:
+    """Return the arrays with a prefix put before each name."""
     return {prefix + name: value for name, value in arrays.items()}
 
 
 def select_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    """Return the arrays whose names start with a prefix, with that prefix taken off."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def stack_batches(parts: Iterable[np.ndarray], rows: int, on_progress: Callable[[float], None]) -> np.ndarray:
-    """In half the memory that concatenating takes."""
-    whole, done = np.empty(0), 0
-    for part in parts:
-        whole = whole if done else np.empty((rows, *part.shape[1:]), part.dtype)
-        whole[done : done + len(part)] = part
-        done += len(part)
+    """Join batches along their first axis, in half the memory that `np.concatenate` takes.
+
+    Args:
+        parts: The batches, each of which is copied into the result as it comes.
+        rows: The number of rows in all of them together.
+        on_progress: Called after each batch with the fraction that is done.
+    """
+    stacked = np.empty(0)
+    done = 0
+    for batch in parts:
+        if not done:
+            stacked = np.empty((rows, *batch.shape[1:]), batch.dtype)
+        stacked[done : done + len(batch)] = batch
+        done += len(batch)
         on_progress(done / rows)
-    return whole
+    return stacked

@@ -1,10 +1,10 @@
-"""Failures that are someone's to mend, as opposed to bugs."""
+"""Exceptions for failures that a user or the other side must mend, as opposed to bugs."""
 
 from pydantic import ValidationError
 
 
 class UserError(Exception):
-    """Its message gives the cause and the remedy, and is shown without a traceback."""
+    """A failure that the user can mend. Its message gives the cause and the remedy, and is shown with no traceback."""
 
 
 class BadMessageError(ValueError):
@@ -12,7 +12,7 @@ class BadMessageError(ValueError):
 
 
 def reason(error: Exception) -> str:
-    """An error in one line."""
+    """Return an error's message. For a pydantic error, that is its first problem alone, in one line."""
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return f"{'.'.join(map(str, first['loc'])) or error.title}: {first['msg']}"

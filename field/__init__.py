@@ -1,1 +1,1 @@
-"""Using a finished model."""
+"""Using a finished model: predicting, scoring, exporting, and serving the diagnosis page."""

@@ -20,14 +20,14 @@ from ..common.testset import TestSet
 
 
 def evaluate(model: OnnxModel, photos: Sequence[Photo]) -> TestScores:
-    """Photos of a class that the model lacks count as mistakes."""
+    """Score an ONNX model on labelled photos. Photos of a class that the model lacks count as mistakes."""
     size = model.card.preprocessing.image_size
     outputs = in_parallel(lambda photo: model(pixels_of(photo, size, None)), photos)
-    return _scores(model.card, photos, ((one.probabilities, one.sure) for one in outputs))
+    return _scores(model.card, photos, ((output.probabilities, output.sure) for output in outputs))
 
 
 def evaluate_cached(model: Model, photos: Sequence[Photo], cache: Cache) -> TestScores:
-    """The same, for photos that are scored run after run."""
+    """Score a model as `evaluate` does, but from cached features, for photos that are scored run after run."""
     from ..common.data.images.features import FeatureExtractor  # Importing PyTorch takes seconds.
 
     diagnoses = (model.diagnosis(features)[:2] for features in FeatureExtractor(model, cache).features(photos))
@@ -35,6 +35,8 @@ def evaluate_cached(model: Model, photos: Sequence[Photo], cache: Cache) -> Test
 
 
 def photo_test_set(photos: Sequence[Photo], cache: Cache) -> TestSet:
+    """Return labelled photos as a `TestSet`, which scores models and gives the surrogate model its examples."""
+
     def examples(model: Model) -> tuple[np.ndarray, np.ndarray]:
         from ..common.data.images.features import FeatureExtractor
 
@@ -46,21 +48,23 @@ def photo_test_set(photos: Sequence[Photo], cache: Cache) -> TestSet:
 
 
 def labels_for(card: ModelCard, photos: Sequence[Photo]) -> list[str]:
+    """Return the photos' labels under the model's names, or raise a `UserError` if it knows none of them."""
     labels = card.names_for([photo.label for photo in photos])
     if max(class_numbers(labels, card.classes)) < 0:
-        theirs = ", ".join(unknown_classes(labels, card.classes))
-        raise UserError(f"The model knows {', '.join(card.classes)}, but the photos are labelled {theirs}.")
+        unknown = ", ".join(unknown_classes(labels, card.classes))
+        raise UserError(f"The model knows {', '.join(card.classes)}, but the photos are labelled {unknown}.")
     return labels
 
 
-def _scores(card: ModelCard, photos: Sequence[Photo], answers: Iterable[tuple[np.ndarray, np.bool_]]) -> TestScores:
+def _scores(card: ModelCard, photos: Sequence[Photo], predictions: Iterable[tuple[np.ndarray, np.bool_]]) -> TestScores:
+    """Score `predictions`, which yields each photo's probabilities and whether the model is sure."""
     labels = labels_for(card, photos)
     if unknown := unknown_classes(labels, card.classes):
         say(f"The model does not know {', '.join(unknown)}, so those photos count as mistakes.")
     rows = []
     with progress("Scoring") as on_progress:
-        for answer in answers:
-            rows.append(answer)
+        for prediction in predictions:
+            rows.append(prediction)
             on_progress(len(rows) / len(photos))
     probabilities, sure = map(np.array, zip(*rows, strict=True))
     classes = (*card.classes, *unknown)

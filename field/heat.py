@@ -1,4 +1,4 @@
-"""Pictures of where a model looked."""
+"""Drawing heat maps of where in a photo a model looked."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ DIMMED = 0.45
 
 
 def heat_map(photo: Image.Image, heat: np.ndarray) -> Image.Image:
-    """The photo in dim grey, glowing where it spoke most for the answer."""
+    """Return the photo in dim grey, glowing where `heat`, a coarse map of the evidence for the class, is highest."""
     smooth = np.asarray(Image.fromarray(heat).resize(photo.size, Image.Resampling.BICUBIC))
     strength = np.clip(smooth / max(np.percentile(smooth, 99), 1e-12), 0, 1)
     mask = Image.fromarray(np.uint8(255 * strength))
@@ -25,12 +25,15 @@ def heat_map(photo: Image.Image, heat: np.ndarray) -> Image.Image:
 
 
 def heat_map_writer(files: Sequence[Path], folder: Path) -> Callable[[Path, np.ndarray], None]:
-    """Keeps the photos' sub-folders, since phones reuse names."""
-    places = {file: os.path.abspath(file) for file in files}  # noqa: PTH100
-    shared = os.path.commonpath([Path(place).parent for place in places.values()])
+    """Return a function that saves the heat map of any of `files` under `folder`.
+
+    It keeps the photos' sub-folders, since phones reuse names.
+    """
+    absolute_paths = {file: os.path.abspath(file) for file in files}  # noqa: PTH100
+    common_folder = os.path.commonpath([Path(path).parent for path in absolute_paths.values()])
 
     def write(file: Path, heat: np.ndarray) -> None:
-        name = f"{Path(places[file]).relative_to(shared)}.heat.jpg"
+        name = f"{Path(absolute_paths[file]).relative_to(common_folder)}.heat.jpg"
         write_atomically(folder / name, jpeg(heat_map(preview(file, SIDE), heat)))
 
     return write

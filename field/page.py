@@ -36,7 +36,14 @@ HEADERS = {
 
 
 def application(model: OnnxModel, *, key: str | None, host: str) -> Starlette:
-    """With a `key`, everything lies under /KEY/. Without one, only this machine's own browser may ask."""
+    """Build the web application that serves the page and diagnoses uploaded photos.
+
+    Args:
+        model: Diagnoses the photos.
+        key: The secret of the private link, under which everything lies as /KEY/. Without one, only this machine's own
+            browser is answered.
+        host: The address that is listened on, which a request without a key may name besides `LOOPBACK_NAMES`.
+    """
     at_once = asyncio.Semaphore(WORKERS)
 
     async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
@@ -58,7 +65,7 @@ def application(model: OnnxModel, *, key: str | None, host: str) -> Starlette:
         try:
             async with request.form(max_files=MOST_PHOTOS, max_fields=0) as form, at_once:
                 uploads = [upload for upload in form.getlist("photo") if isinstance(upload, UploadFile)]
-                return JSONResponse(await run_in_threadpool(_answer, model, uploads))
+                return JSONResponse(await run_in_threadpool(_diagnose_uploads, model, uploads))
         except ClientDisconnect:
             return Response(status_code=400)
 
@@ -74,12 +81,16 @@ def application(model: OnnxModel, *, key: str | None, host: str) -> Starlette:
 
 
 def _is_own_browser(request: Request, host: str) -> bool:
-    """Another site open in that browser could post here, or point its own name at this machine."""
+    """Return whether a request names this machine as its host, and comes from no other site.
+
+    Another site open in the same browser could post here, or point its own name at this machine.
+    """
     own_origin = f"http://{request.headers.get('host')}"
     return request.url.hostname in {*LOOPBACK_NAMES, host} and request.headers.get("origin", own_origin) == own_origin
 
 
-def _answer(model: OnnxModel, uploads: Sequence[UploadFile]) -> dict[str, Any]:
+def _diagnose_uploads(model: OnnxModel, uploads: Sequence[UploadFile]) -> dict[str, Any]:
+    """Return the JSON reply to an upload: each photo's diagnosis and pictures, and one verdict for them all."""
     diagnoses: list[Diagnosis] = []
     photos: list[dict[str, Any]] = []
     size = model.card.preprocessing.image_size
@@ -89,10 +100,14 @@ def _answer(model: OnnxModel, uploads: Sequence[UploadFile]) -> dict[str, Any]:
         except UnreadablePhotoError as error:
             photos.append({"file": upload.filename, "error": str(error)})
             continue
-        outputs, shown = model(squeezed(image, size)), ImageOps.contain(image, (SIDE, SIDE))
-        diagnoses.append(diagnosis := diagnosis_from(outputs, model.card, upload.filename or ""))
+        outputs = model(squeezed(image, size))
+        shown = ImageOps.contain(image, (SIDE, SIDE))
+        diagnosis = diagnosis_from(outputs, model.card, upload.filename or "")
+        diagnoses.append(diagnosis)
         heat = None if diagnosis.doubt == "unfamiliar" else data_url(heat_map(shown, outputs.heat))
         photos.append(asdict(diagnosis) | {"picture": data_url(shown), "heat": heat})
-    verdict = combined(diagnoses, model.card) if diagnoses else None
-    why = verdict and verdict.doubt and DOUBTS[verdict.doubt]
-    return {"verdict": verdict and asdict(verdict) | {"why": why}, "photos": photos}
+    if not diagnoses:
+        return {"verdict": None, "photos": photos}
+    verdict = combined(diagnoses, model.card)
+    why = DOUBTS[verdict.doubt] if verdict.doubt else None
+    return {"verdict": asdict(verdict) | {"why": why}, "photos": photos}

@@ -28,6 +28,8 @@ DOUBTS: dict[Doubt, str] = {
 
 @dataclass(frozen=True)
 class Verdict:
+    """The predicted class of one or more photos, and whether the model is sure or else why not."""
+
     label: str
     confidence: float
     sure: bool
@@ -43,12 +45,17 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Diagnosis(Verdict):
+    """The verdict on one photo."""
+
     file: str
     novelty: float | None
+    """The out-of-distribution score, which is above 1 for an unfamiliar photo. None if the model cannot tell."""
 
 
 @dataclass(frozen=True)
 class Unreadable:
+    """A file that could not be diagnosed, and why."""
+
     file: str
     error: str
 
@@ -57,6 +64,7 @@ class Unreadable:
 
 
 def photo_files(paths: Sequence[Path]) -> list[Path]:
+    """Expand files and folders into a list of files, or raise a `UserError` if there are none."""
     files = [file for path in paths for file in (files_under(path) if path.is_dir() else [path])]
     if not files:
         raise UserError(f"There are no photos in {', '.join(map(str, paths))}.")
@@ -64,15 +72,21 @@ def photo_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def predict(
-    model: OnnxModel, files: Sequence[Path], with_heat: Callable[[Path, np.ndarray], None] | None = None
+    model: OnnxModel, files: Sequence[Path], on_heat: Callable[[Path, np.ndarray], None] | None = None
 ) -> Iterator[Diagnosis | Unreadable]:
-    """One answer for each file, in order."""
+    """Diagnose files in parallel, and yield one result for each, in order.
+
+    Args:
+        model: The photo model.
+        files: The photos. One that cannot be decoded yields an `Unreadable`.
+        on_heat: Called from a worker thread with each readable file and its heat map.
+    """
 
     def diagnose(file: Path) -> Diagnosis | Unreadable:
         try:
             outputs = model(decode(file, model.card.preprocessing.image_size))
-            if with_heat:
-                with_heat(file, outputs.heat)
+            if on_heat:
+                on_heat(file, outputs.heat)
         except UnreadablePhotoError as error:
             return Unreadable(file=str(file), error=str(error))
         return diagnosis_from(outputs, model.card, str(file))
@@ -81,45 +95,61 @@ def predict(
 
 
 def diagnosis_from(outputs: Outputs, card: ModelCard, file: str) -> Diagnosis:
+    """Turn the model's outputs for one photo into its diagnosis."""
     novelty = float(outputs.novelty) if np.isfinite(outputs.novelty) else None
-    doubt = None if outputs.sure else "unchecked" if novelty is None else "unfamiliar" if novelty > 1 else "close call"
+    doubt: Doubt | None
+    if outputs.sure:
+        doubt = None
+    elif novelty is None:
+        doubt = "unchecked"
+    else:
+        doubt = "unfamiliar" if novelty > 1 else "close call"
     return Diagnosis(**vars(_verdict(outputs.probabilities, card, doubt)), file=file, novelty=novelty)
 
 
 def combined(diagnoses: Sequence[Diagnosis], card: ModelCard) -> Verdict:
-    """One answer for several photos of one plant.
+    """Return one verdict for several photos of one plant.
 
-    They are no independent witnesses, so their evidence is averaged and not added up.
+    They are not independent, so their log probabilities are averaged and not added up.
     """
-    familiar = [one for one in diagnoses if one.doubt != "unfamiliar"]
-    evidence = np.log([np.maximum(list(one.probabilities.values()), 1e-12) for one in familiar or diagnoses])
+    familiar = [diagnosis for diagnosis in diagnoses if diagnosis.doubt != "unfamiliar"]
+    evidence = np.log(
+        [np.maximum(list(diagnosis.probabilities.values()), 1e-12) for diagnosis in familiar or diagnoses]
+    )
     probabilities = np.exp(log_softmax(evidence.mean(axis=0)))
     if 2 * len(familiar) < len(diagnoses):
         return _verdict(probabilities, card, "unfamiliar")
     if familiar[0].doubt == "unchecked":
         return _verdict(probabilities, card, "unchecked")
     # Two healthy leaves must not outvote a sick one.
-    if {one.label for one in diagnoses if one.sure} - {card.classes[probabilities.argmax()]}:
+    if {diagnosis.label for diagnosis in diagnoses if diagnosis.sure} - {card.classes[probabilities.argmax()]}:
         return _verdict(np.exp(evidence).mean(axis=0), card, "photos disagree")
     return _verdict(probabilities, card, None if probabilities.max() >= card.calibration.sure_above else "close call")
 
 
 def summary_of(answers: Sequence[Diagnosis | Unreadable]) -> list[str]:
-    diagnoses = [one for one in answers if isinstance(one, Diagnosis)]
-    counts = Counter(one.label for one in diagnoses if one.sure).most_common()
-    counts += [("not sure", sum(not one.sure for one in diagnoses)), ("skipped", len(answers) - len(diagnoses))]
-    tally = ", ".join(f"{count:,} {name}" for name, count in counts if count)
-    return [f"In all: {tally}.", *filter(None, [drift_notice(np.array([one.novelty or 0 for one in diagnoses]))])]
+    """Return closing lines for the user: a count of each answer, and any warning of drift."""
+    diagnoses = [answer for answer in answers if isinstance(answer, Diagnosis)]
+    counts = Counter(diagnosis.label for diagnosis in diagnoses if diagnosis.sure).most_common()
+    counts.append(("not sure", sum(not diagnosis.sure for diagnosis in diagnoses)))
+    counts.append(("skipped", len(answers) - len(diagnoses)))
+    totals = ", ".join(f"{count:,} {name}" for name, count in counts if count)
+    lines = [f"In all: {totals}."]
+    if drift := drift_notice(np.array([diagnosis.novelty or 0 for diagnosis in diagnoses])):
+        lines.append(drift)
+    return lines
 
 
 def table_of(answers: Sequence[Diagnosis | Unreadable], card: ModelCard) -> Iterator[list[str | float]]:
+    """Yield the answers as the rows of a spreadsheet, with the header first."""
     yield ["file", "label", "confidence", "sure", "doubt", "error", *card.classes]
-    for one in answers:
-        if isinstance(one, Unreadable):
-            yield [one.file, "", "", "no", "", one.error, *[""] * len(card.classes)]
+    for answer in answers:
+        if isinstance(answer, Unreadable):
+            yield [answer.file, "", "", "no", "", answer.error, *[""] * len(card.classes)]
         else:
-            shares = [round(share, 4) for share in one.probabilities.values()]
-            yield [one.file, one.label, max(shares), "yes" if one.sure else "no", one.doubt or "", "", *shares]
+            probabilities = [round(probability, 4) for probability in answer.probabilities.values()]
+            sure = "yes" if answer.sure else "no"
+            yield [answer.file, answer.label, max(probabilities), sure, answer.doubt or "", "", *probabilities]
 
 
 def _verdict(probabilities: np.ndarray, card: ModelCard, doubt: Doubt | None) -> Verdict:

@@ -25,6 +25,13 @@ class _PageKey(PrivateFile):
 
 
 def serve(model: OnnxModel, address: Address, *, new_link: bool = False) -> None:
+    """Print the diagnosis page's link, and serve the page until interrupted.
+
+    Args:
+        model: Diagnoses the photos.
+        address: Where to listen. On any but a loopback address, the link holds a secret key.
+        new_link: Replace that key, so that earlier links stop working.
+    """
     try:
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         listener = socket.create_server(address, family=family, dualstack_ipv6=address.host == "::")
@@ -38,7 +45,7 @@ def serve(model: OnnxModel, address: Address, *, new_link: bool = False) -> None
             say("Open that in this computer's browser. For phones on the farm's network, add --network.")
         else:
             key = _private_key(new_link)
-            links = [f"http://{Address(one, port)}/{key}/" for one in _reachable_at(host)]
+            links = [f"http://{Address(ip, port)}/{key}/" for ip in _reachable_at(host)]
             print(*links, sep="\n", flush=True)
             say(
                 *_qr_code(links[0]),
@@ -51,7 +58,7 @@ def serve(model: OnnxModel, address: Address, *, new_link: bool = False) -> None
 
 
 def _private_key(afresh: bool) -> str:
-    """Kept, so that phones' bookmarks outlive a restart."""
+    """Return the private link's key. It is kept on disk, so that phones' bookmarks outlive a restart."""
     path = data_home() / "page-key.json"
     if afresh or not path.exists():
         _PageKey(key=secrets.token_urlsafe(16)).save(path)
@@ -59,16 +66,20 @@ def _private_key(afresh: bool) -> str:
 
 
 def _reachable_at(host: str) -> list[str]:
-    """Likeliest first: farm routers use 192.168, and Docker and VPNs the other private ranges."""
+    """Return the addresses at which a listener on `host` can be reached, the likeliest first.
+
+    Farm routers use 192.168, and Docker and VPNs the other private ranges.
+    """
     if not ipaddress.ip_address(host).is_unspecified:
         return [host]
     running = {name for name, state in psutil.net_if_stats().items() if state.isup}
-    cards = [one for name, card in psutil.net_if_addrs().items() if name in running for one in card]
-    found = [ipaddress.ip_address(one.address) for one in cards if one.family == socket.AF_INET]
-    found.sort(key=lambda one: (one.is_link_local, not str(one).startswith("192.168."), str(one).startswith("172.")))
-    return [str(one) for one in found if not one.is_loopback] or ["127.0.0.1"]
+    entries = [entry for name, interface in psutil.net_if_addrs().items() if name in running for entry in interface]
+    addresses = [ipaddress.ip_address(entry.address) for entry in entries if entry.family == socket.AF_INET]
+    addresses.sort(key=lambda ip: (ip.is_link_local, not str(ip).startswith("192.168."), str(ip).startswith("172.")))
+    return [str(ip) for ip in addresses if not ip.is_loopback] or ["127.0.0.1"]
 
 
 def _qr_code(link: str) -> list[str]:
-    segno.make_qr(link).terminal(drawn := io.StringIO(), border=2, compact=True)
+    drawn = io.StringIO()
+    segno.make_qr(link).terminal(drawn, border=2, compact=True)
     return drawn.getvalue().splitlines()

@@ -1,4 +1,4 @@
-"""What is wrong with a farm's photos, found before anyone trains on them."""
+"""Finding what is wrong with a farm's photos, before anyone trains on them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -24,24 +24,36 @@ from .quality import flaw_of
 
 @dataclass(frozen=True)
 class Findings:
-    """A search that was not asked for is None."""
+    """What `check` found in a farm's photos. The result of a search that was not run is None."""
 
     classes: dict[str, int]
+    """The number of readable photos in each class."""
     look_alikes: list[tuple[str, str]]
     unreadable: dict[Path, str]
     duplicates: list[list[Photo]]
+    """Groups of copies of one picture within a class."""
     conflicts: list[list[Photo]]
+    """Groups of copies of one picture that are filed under several classes."""
     blurred: list[Photo]
     dark: list[Photo]
     wrong_labels: list[tuple[Photo, str]] | None = None
-    """With the class that each looks like, the likeliest first."""
+    """Photos with the class that each looks like, the likeliest mistake first."""
     unfamiliar: list[Photo] | None = None
+    """Photos that are out of distribution for the model, the strangest first."""
     drift: str | None = None
 
     def as_json(self) -> dict[str, Any]:
+        """Return the findings ready for JSON, with each photo as its path."""
+
         def files(photos: Sequence[Photo]) -> list[str]:
             return [str(photo.path) for photo in photos]
 
+        wrong_labels = None
+        if self.wrong_labels is not None:
+            wrong_labels = [
+                {"file": str(photo.path), "label": photo.label, "looks_like": other}
+                for photo, other in self.wrong_labels
+            ]
         return {
             "classes": self.classes,
             "look_alikes": self.look_alikes,
@@ -50,21 +62,29 @@ class Findings:
             "conflicts": list(map(files, self.conflicts)),
             "blurred": files(self.blurred),
             "dark": files(self.dark),
-            "wrong_labels": self.wrong_labels
-            and [{"file": str(p.path), "label": p.label, "looks_like": other} for p, other in self.wrong_labels],
-            "unfamiliar": self.unfamiliar and files(self.unfamiliar),
+            "wrong_labels": wrong_labels,
+            "unfamiliar": None if self.unfamiliar is None else files(self.unfamiliar),
         }
 
 
 def check(listing: Listing, cache: Cache, *, labels: bool = False, model: Model | None = None) -> Findings:
+    """Look for unreadable, copied, blurred and dark photos, and for class names that look alike.
+
+    Args:
+        listing: The files to check.
+        cache: Keeps thumbnails, pixels and features for later commands.
+        labels: Also look for wrong labels, which takes a pass through a pretrained backbone.
+        model: If given, also look for photos that are out of distribution for it.
+    """
     photos, unreadable = examine(listing, cache)
     photos.sort(key=lambda photo: photo.path)
     classes = distinct_classes(file.label for file in listing.files)
     counts = Counter(class_numbers([photo.label for photo in photos], classes))
-    pictures, flaws = picture_hashes(photos), _flaws(photos, cache)
+    pictures = picture_hashes(photos)
+    flaws = _flaws(photos, cache)
     disputed = is_disputed(photos, pictures)
     findings = Findings(
-        classes={name: counts[place] for place, name in enumerate(classes)},
+        classes={name: counts[index] for index, name in enumerate(classes)},
         look_alikes=look_alikes(classes),
         unreadable=unreadable,
         duplicates=_copies(photos, pictures, ~disputed),
@@ -76,8 +96,10 @@ def check(listing: Listing, cache: Cache, *, labels: bool = False, model: Model 
     if labels and photos:
         from .mislabelled import wrong_labels
 
-        settled = np.flatnonzero(~disputed)
-        findings = replace(findings, wrong_labels=wrong_labels([photos[r] for r in settled], pictures[settled], cache))
+        undisputed = np.flatnonzero(~disputed)
+        findings = replace(
+            findings, wrong_labels=wrong_labels([photos[r] for r in undisputed], pictures[undisputed], cache)
+        )
     if model and photos:
         from ...common.data.images.features import FeatureExtractor
 
@@ -88,6 +110,7 @@ def check(listing: Listing, cache: Cache, *, labels: bool = False, model: Model 
 
 
 def _copies(photos: Sequence[Photo], pictures: np.ndarray, among: np.ndarray) -> list[list[Photo]]:
+    """Return the groups of two or more copies of a picture, among the photos that the mask `among` selects."""
     groups = defaultdict(list)
     for row in np.flatnonzero(among).tolist():
         groups[pictures[row]].append(photos[row])
@@ -95,6 +118,7 @@ def _copies(photos: Sequence[Photo], pictures: np.ndarray, among: np.ndarray) ->
 
 
 def _flaws(photos: Sequence[Photo], cache: Cache) -> dict[str | None, list[Photo]]:
+    """Group the photos by their `flaw_of`."""
     flawed = defaultdict(list)
     with progress("Looking for blurred and dark photos") as on_progress:
         for row, flaw in enumerate(in_parallel(lambda photo: flaw_of(pixels_of(photo, IMAGE_SIZE, cache)), photos)):

@@ -1,4 +1,4 @@
-"""How a table is read, and what is wrong with it, before anyone learns from it."""
+"""Checking how a table is read, and what is wrong with it, before anyone learns from it."""
 
 from typing import Any
 
@@ -13,50 +13,62 @@ from ...common.io.console import counted
 from ...common.report.pages import figure
 
 FAR_OUT = 20
-"""In gaps between the tenth and the ninetieth percentile. Such a value may be a slip, or a code for nothing."""
+"""An outlier is further from the median than this many times the gap between the 10th and 90th percentiles.
+
+Such a value may be a slip, or a code for nothing.
+"""
 
 
 def check_table(table: Table) -> dict[str, Any]:
+    """Return a table's number of `rows`, a description of its `columns`, and its `problems`, ready for JSON."""
     columns = table.columns.values()
     return {
         "rows": len(table),
         "columns": {column.heading: _described(table, column) for column in columns},
         "problems": [
             *table.notes,
-            *(table.describe(column) for column in columns if column.flaw),
-            *filter(None, (_far_out(table, column) for column in columns)),
+            *(table.describe(column) for column in columns if column.bad_cell),
+            *filter(None, (_outlier_warning(table, column) for column in columns)),
         ],
     }
 
 
 def table_lines(findings: dict[str, Any]) -> list[str]:
-    lines, width = [f"{counted(findings['rows'], 'row')}"], max(map(len, findings["columns"]))
-    for heading, one in findings["columns"].items():
-        ends = [end if isinstance(end, str) else figure(end, 5).replace(",", "") for end in one.get("range", ())]
-        about = [one["kind"], " to ".join(ends), one.get("values") and counted(one["values"], "value")]
-        about += [
-            one["missing"] and f"{one['missing']:,} missing",
-            one["withheld"] and f"stays on the farm, since {one['withheld']}",
-        ]
-        lines.append(f"  {heading:{width}}  {', '.join(filter(None, about))}")
+    """Return what `check_table` found as lines for the terminal."""
+    lines = [counted(findings["rows"], "row")]
+    width = max(map(len, findings["columns"]))
+    for heading, column in findings["columns"].items():
+        ends = [end if isinstance(end, str) else figure(end, 5).replace(",", "") for end in column.get("range", ())]
+        about = [column["kind"]]
+        if ends:
+            about.append(" to ".join(ends))
+        if column.get("values"):
+            about.append(counted(column["values"], "value"))
+        if column["missing"]:
+            about.append(f"{column['missing']:,} missing")
+        if column["withheld"]:
+            about.append(f"stays on the farm, since {column['withheld']}")
+        lines.append(f"  {heading:{width}}  {', '.join(about)}")
     return lines + (findings["problems"] or ["Nothing needs mending."])
 
 
 def _described(table: Table, column: Column) -> dict[str, Any]:
-    found: dict[str, Any] = {"kind": column.kind, "withheld": why_withheld(column)}
+    """Return a column's kind, why it is withheld, its range or number of values, and how many cells are missing."""
+    description: dict[str, Any] = {"kind": column.kind, "withheld": why_withheld(column)}
     if column.kind in ("category", "empty"):
-        names, places = levels_of(table, column.heading)
-        return found | {"values": len(set(names) - {""}), "missing": int((places == [*names, ""].index("")).sum())}
+        names, codes = levels_of(table, column.heading)
+        return description | {"values": len(set(names) - {""}), "missing": int((codes == [*names, ""].index("")).sum())}
     ends = [float(np.nanmin(column.numbers)), float(np.nanmax(column.numbers))]
     shown = [str(date_of(end)) for end in ends] if column.kind == "date" else ends
-    return found | {
+    return description | {
         "range": shown,
         "mean": float(f"{np.nanmean(column.numbers):.10g}"),
         "missing": int(np.isnan(column.numbers).sum()),
     }
 
 
-def _far_out(table: Table, column: Column) -> str | None:
+def _outlier_warning(table: Table, column: Column) -> str | None:
+    """Return a warning about a numeric column's first outlier, or None if it has none."""
     if column.kind != "number":
         return None
     low, middle, high = np.nanpercentile(column.numbers, [10, 50, 90])

@@ -1,4 +1,4 @@
-"""Photos that look like another class than their own, judged by a read-out that has not seen them."""
+"""Finding photos that look like another class than their own, by a linear probe that has not seen them."""
 
 from collections.abc import Sequence
 
@@ -20,11 +20,19 @@ FEWEST_OF_A_CLASS = 10
 
 
 def wrong_labels(photos: Sequence[Photo], pictures: np.ndarray, cache: Cache) -> list[tuple[Photo, str]]:
+    """Return the photos whose label is likely to be wrong, the likeliest first, with the class that each looks like.
+
+    Args:
+        photos: The labelled photos.
+        pictures: Their `picture_hashes`, so that a photo is not judged by its own copies.
+        cache: Keeps the photos' features.
+    """
     classes = distinct_classes(photo.label for photo in photos)
     if len(classes) < 2:
         return []
     labels = np.array(class_numbers([photo.label for photo in photos], classes))
-    extractor, suspects = FeatureExtractor(_as_in_a_quick_run(classes), cache), []
+    extractor = FeatureExtractor(_quick_recipe_model(classes), cache)
+    suspects = []
     for rows in np.array_split(np.argsort(pictures), -(-len(photos) // MOST_ROWS)):
         terms = DesignMatrix(extractor.each([photos[row] for row in rows]), magnitudes=False)
         targets = np.eye(len(classes))[labels[rows]]
@@ -37,7 +45,8 @@ def wrong_labels(photos: Sequence[Photo], pictures: np.ndarray, cache: Cache) ->
     return [(photos[row], classes[other]) for _, row, other in sorted(suspects)]
 
 
-def _as_in_a_quick_run(classes: tuple[str, ...]) -> Model:
-    """So that the features are cached for that run."""
+def _quick_recipe_model(classes: tuple[str, ...]) -> Model:
+    """Return the model that the `quick` recipe starts from, so that the features are cached for such a run."""
     plan = Plan(recipe="quick")
-    return Model(card := card_for(plan, classes), pretrained_backbone(plan) | fresh_layers(card))
+    card = card_for(plan, classes)
+    return Model(card, pretrained_backbone(plan) | fresh_layers(card))

@@ -1,4 +1,4 @@
-"""Whether a photo is too dark or too blurred to show a disease."""
+"""Judging whether a photo is too dark or too blurred to show a disease."""
 
 from typing import Literal
 
@@ -11,6 +11,7 @@ TILES = 4
 
 
 def flaw_of(pixels: np.ndarray) -> Literal["dark", "blurred"] | None:
+    """Return whether RGB pixels are "dark" or "blurred", or None if they are neither."""
     # A leaf on black cloth is not dark, so the brightest part decides.
     if np.percentile(pixels[::4, ::4].max(axis=2), 95) < DARK_BELOW:
         return "dark"
@@ -18,9 +19,13 @@ def flaw_of(pixels: np.ndarray) -> Literal["dark", "blurred"] | None:
 
 
 def sharpness(pixels: np.ndarray) -> float:
-    """Fine detail as a share of coarse, in the sharpest tile, since a good close-up has a blurred background."""
+    """Return fine detail as a share of coarse detail, in the photo's sharpest tile.
+
+    One tile decides, since a good close-up has a blurred background.
+    """
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    soft, softer = cv2.GaussianBlur(grey, (5, 5), 1), cv2.GaussianBlur(grey, (13, 13), 3)
+    soft = cv2.GaussianBlur(grey, (5, 5), 1)
+    softer = cv2.GaussianBlur(grey, (13, 13), 3)
     fine, coarse = (
         cv2.resize(np.square(grey - smooth), (TILES, TILES), interpolation=cv2.INTER_AREA) for smooth in (soft, softer)
     )

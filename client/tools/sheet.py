@@ -1,4 +1,4 @@
-"""`check`'s findings for a person: a few lines, and a contact sheet in one offline file."""
+"""Showing `check`'s findings to a person: as a few lines, and as a contact sheet in one offline file."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -19,6 +19,7 @@ MOST_OF_A_GROUP = 6
 
 
 def summary_lines(findings: Findings) -> list[str]:
+    """Return lines for the terminal, with each class's size and a count of each kind of finding."""
     width = len(f"{max(findings.classes.values()):,}")
     counts = [
         (findings.unreadable, "file", "that cannot be read"),
@@ -32,13 +33,14 @@ def summary_lines(findings: Findings) -> list[str]:
     return [
         *(f"{count:{width},}  {name}" for name, count in findings.classes.items()),
         "",
-        *(f"{counted(len(found), noun)} {what}" for found, noun, what in counts if found is not None),
+        *(f"{counted(len(items), noun)} {description}" for items, noun, description in counts if items is not None),
         *typo_notices(list(findings.classes)),
         *filter(None, [findings.drift]),
     ]
 
 
 def contact_sheet(source: Path, findings: Findings) -> bytes:
+    """Return an HTML page that shows the photos in the findings. They are named relative to `source`."""
     suspects = findings.wrong_labels or []
     sections = [
         ("One picture, several classes", "Keep it in the right class alone.", findings.conflicts),

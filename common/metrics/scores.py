@@ -1,4 +1,4 @@
-"""Scores, from counts that add up exactly over farms."""
+"""Classification and regression scores, from counts that add up exactly over farms."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,10 @@ from .roc import Curve, roc_counts, roc_curves
 
 
 class Scores(BaseModel):
-    """The fractions are None when no example was scored. Differential privacy withholds F1."""
+    """A classifier's scores.
+
+    The fractions are None when no example was scored. Differential privacy withholds F1.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -25,13 +28,14 @@ class Scores(BaseModel):
     weighted_recall: float | None = None
     weighted_f1: float | None = None
     confusion: dict[str, list[int]] = {}
-    """For each true class, how often each class was answered."""
+    """For each true class, how often each class was predicted."""
     roc: dict[str, Curve] = {}
 
     def __str__(self) -> str:
         return self.describe("photo")
 
     def describe(self, noun: str) -> str:
+        """Return the main scores as a phrase for the user. `noun` names one example, such as "photo" or "row"."""
         if self.accuracy is None:
             return f"no score, since too few {noun}s or groups could be held out"
         if self.macro_f1 is None:
@@ -39,26 +43,29 @@ class Scores(BaseModel):
         return f"accuracy {self.accuracy:.1%}, macro F1 {self.macro_f1:.3f} on {self.scored_examples:,} {noun}s"
 
     def mean_recall(self, classes: Sequence[str]) -> float | None:
-        """Over those of them that occur."""
-        wanted = class_numbers(list(self.per_class_recall), classes)
-        recalls = [recall for recall, place in zip(self.per_class_recall.values(), wanted, strict=True) if place >= 0]
+        """Return the mean recall over those of `classes` that occur, or None if none does."""
+        indices = class_numbers(list(self.per_class_recall), classes)
+        recalls = [recall for recall, index in zip(self.per_class_recall.values(), indices, strict=True) if index >= 0]
         return float(np.mean(recalls)) if recalls else None
 
 
 class TestScores(Scores):
-    """With what only the finished model can show."""
+    """A classifier's scores on a test set, with the calibration and sureness that only a finished model has."""
 
     calibration_error: float
     sure_share: float
+    """The share of examples that the model is sure about."""
     sure_accuracy: float | None
+    """The accuracy on those, or None if there are none."""
 
     def describe(self, noun: str) -> str:
+        """Return the main scores, and how often the model is sure, as a phrase for the user."""
         right = "" if self.sure_accuracy is None else f", and right about {self.sure_accuracy:.1%} of those"
         return f"{super().describe(noun)}; sure about {self.sure_share:.1%}{right}"
 
 
 class NumberScores(BaseModel):
-    """In the target's own units. They are None when no row was scored."""
+    """A regression's scores, with the errors in the target's own units. They are None when no row was scored."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -67,11 +74,12 @@ class NumberScores(BaseModel):
     r2: float | None = None
     scored_examples: int = 0
     rmse_of_the_mean: float | None = None
-    """Of always guessing the mean that the farms had."""
+    """The RMSE of always predicting the mean that the farms had."""
     scatter: list[tuple[float, float, int]] = []
     """The centres of a grid's cells, actual and predicted, and the rows in each."""
 
     def describe(self, noun: str) -> str:
+        """Return the main scores as a phrase for the user. `noun` names one example, such as "row"."""
         if self.rmse is None:
             return f"no score, since too few {noun}s or groups could be held out"
         explained = "" if self.r2 is None else f", R² {self.r2:.3f}"
@@ -79,17 +87,21 @@ class NumberScores(BaseModel):
 
 
 def confusion_counts(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """A row for each true class and a column for each predicted one."""
+    """Return the confusion matrix, with a row for each true class and a column for each predicted one."""
     return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes).astype(np.int64)
 
 
 def scores_from(confusion: np.ndarray, classes: Sequence[str]) -> Scores:
-    """A class that neither occurs nor is predicted has no F1."""
-    right, actual, answered = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    """Compute the scores of a confusion matrix. A class that neither occurs nor is predicted has no F1."""
+    right = confusion.diagonal()
+    actual = confusion.sum(axis=1)
+    predicted = confusion.sum(axis=0)
     if not (total := int(confusion.sum())):
         return Scores()
-    precision, recall = right / np.maximum(answered, 1), right / np.maximum(actual, 1)
-    f1, mentioned = 2 * right / np.maximum(actual + answered, 1), actual + answered > 0
+    precision = right / np.maximum(predicted, 1)
+    recall = right / np.maximum(actual, 1)
+    f1 = 2 * right / np.maximum(actual + predicted, 1)
+    mentioned = actual + predicted > 0
 
     def by_class(values: np.ndarray, among: np.ndarray) -> dict[str, float]:
         return {classes[c]: float(values[c]) for c in np.flatnonzero(among).tolist()}
@@ -111,9 +123,17 @@ def scores_from(confusion: np.ndarray, classes: Sequence[str]) -> Scores:
 def finished_scores(
     probabilities: np.ndarray, sure: np.ndarray, truth: np.ndarray, classes: Sequence[str]
 ) -> TestScores:
-    """`classes` may end with some that the model lacks."""
+    """Score a finished model's predictions, with ROC curves and the calibration error.
+
+    Args:
+        probabilities: A row for each example, and a column for each of the model's classes.
+        sure: Whether the model is sure about each example.
+        truth: Each example's index in `classes`.
+        classes: The model's classes, followed by any that the examples have and the model lacks.
+    """
     predicted = probabilities.argmax(axis=1)
-    scores, right = scores_from(confusion_counts(truth, predicted, len(classes)), classes), predicted == truth
+    right = predicted == truth
+    scores = scores_from(confusion_counts(truth, predicted, len(classes)), classes)
     scores.roc = roc_curves(roc_counts(probabilities, truth), classes[: probabilities.shape[1]])
     return TestScores(
         **dict(scores),
@@ -124,7 +144,10 @@ def finished_scores(
 
 
 def jensen_shannon(counts: np.ndarray, shares: np.ndarray) -> float:
-    """In bits: 0 for a farm with these class shares, and 1 for one with no class in common."""
+    """Return the Jensen-Shannon divergence, in bits, between a farm's class `counts` and the class `shares`.
+
+    It is 0 for a farm with those shares, and 1 for one with no class in common.
+    """
     both = np.array([counts / max(counts.sum(), 1), shares])
     ratios = np.divide(both, both.mean(axis=0), out=np.ones_like(both), where=both > 0)
     return float(np.clip((both * np.log2(ratios)).sum() / 2, 0, 1))

@@ -1,1 +1,1 @@
-"""Pages for people who were not there: a run's report, and a study's."""
+"""Writing HTML reports of runs and studies, for people who were not there."""

@@ -1,4 +1,4 @@
-"""Filling the templates in this folder."""
+"""Rendering the templates in this folder, and formatting the numbers in them."""
 
 from pathlib import Path
 
@@ -11,17 +11,19 @@ NOTHING = "\u2013"
 
 
 def percent(fraction: float | None, digits: int = 1) -> str:
+    """Format a fraction as a percentage with `digits` decimals, and None as a dash."""
     return NOTHING if fraction is None else f"{fraction:.{digits}%}"
 
 
 def figure(number: float | None, digits: int = 3) -> str:
-    """To that many significant digits, and at least to the unit."""
+    """Format a number to `digits` significant digits and at least to the unit, and None as a dash."""
     if number is None:
         return NOTHING
     return f"{number:,.0f}" if abs(number) >= 10 ** (digits - 1) else f"{number:.{digits}g}"
 
 
 def size(count: float) -> str:
+    """Format a number of bytes as kB or MB."""
     return f"{figure(count / 1e3, 2)} kB" if count < 1e6 else f"{figure(count / 1e6)} MB"
 
 
@@ -33,5 +35,5 @@ _templates.globals["charts"] = charts  # pyright: ignore[reportArgumentType]
 
 
 def page(template: str, **values: object) -> bytes:
-    """One file that needs no other, and runs no script."""
+    """Render a template as one HTML file that needs no other, and runs no script."""
     return _templates.get_template(template).render(values).encode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""`report.html`, from a run's summary."""
+"""Writing `report.html` from a run's summary."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ ROUNDS_SHOWN = 30
 
 
 def write_report(folder: Path, summary: dict[str, Any]) -> Path:
-    rounds, roc = summary.get("rounds", []), summary.get("roc", {})
+    """Write the report of a run's summary into its folder, and return the file's path."""
+    rounds = summary.get("rounds", [])
+    roc = summary.get("roc", {})
     content = page(
         "vertical.html" if "partners" in summary else "run.html",
         run=summary,
@@ -21,11 +23,11 @@ def write_report(folder: Path, summary: dict[str, Any]) -> Path:
         noun="row" if summary["plan"].get("target") else "photo",
         mix_ups=_mix_ups(summary.get("confusion", {})),
         learning={
-            title: [(one["round"], one.get(key)) for one in rounds]
+            title: [(record["round"], record.get(key)) for record in rounds]
             for title, key in (("Right answers", "accuracy"), ("Macro F1", "macro_f1"), ("RMSE", "rmse"))
         },
         weights=_weights(rounds),
-        some_rounds=rounds[::-1][:: -(-len(rounds) // ROUNDS_SHOWN) or 1][::-1],
+        shown_rounds=rounds[::-1][:: -(-len(rounds) // ROUNDS_SHOWN) or 1][::-1],
         curves={name: roc[name]["points"] for name in sorted(roc, key=lambda name: roc[name]["auc"])},
     )
     write_atomically(folder / REPORT_FILE, content)
@@ -33,20 +35,20 @@ def write_report(folder: Path, summary: dict[str, Any]) -> Path:
 
 
 def _mix_ups(confusion: dict[str, list[int]]) -> list[tuple[int, str, str, int]]:
-    """The commonest mistakes: how many, the true class, the answer, and how many the true class has."""
+    """Return the commonest mistakes: how many, the true class, the predicted one, and the true class's size."""
     mistakes = [
-        (count, true, answer, sum(row))
+        (count, true, predicted, sum(row))
         for true, row in confusion.items()
-        for answer, count in zip(confusion, row, strict=True)
-        if count and answer != true
+        for predicted, count in zip(confusion, row, strict=True)
+        if count and predicted != true
     ]
     return sorted(mistakes, key=lambda mistake: -mistake[0])[:MIX_UPS_SHOWN]
 
 
 def _weights(rounds: list[dict[str, Any]]) -> dict[str, list[tuple[int, float]]]:
-    """The heaviest farms first."""
+    """Return each farm's (round, aggregation weight) points, with the heaviest farms first."""
     by_farm: dict[str, list[tuple[int, float]]] = {}
-    for one in rounds:
-        for farm, weight in one["weights"].items():
-            by_farm.setdefault(farm, []).append((one["round"], weight))
+    for record in rounds:
+        for farm, weight in record["weights"].items():
+            by_farm.setdefault(farm, []).append((record["round"], weight))
     return dict(sorted(by_farm.items(), key=lambda item: -sum(weight for _, weight in item[1])))

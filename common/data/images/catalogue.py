@@ -1,4 +1,4 @@
-"""The readable photos of a folder or a manifest, each known by its content."""
+"""Listing and reading the photos of a folder or a manifest, each identified by a hash of its content."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ from ...parallel import batches, in_parallel
 from ..tables.cells import is_table
 from .decode import UnreadablePhotoError, decode
 from .layout import ADVICE, list_folder
-from .listing import Listed, Listing
+from .listing import ListedFile, Listing
 from .manifest import list_manifest
 
 THUMBNAIL = 16
@@ -28,13 +28,26 @@ LARGE_FILE_BYTES = 200_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Photo(Listed):
+class Photo(ListedFile):
+    """A listed file that has been opened and found to be a readable photo."""
+
     key: str
+    """The start of the file's SHA-256, in hexadecimal."""
     thumbnail: bytes
+    """RGB pixels, `THUMBNAIL` a side, by which copies are found."""
 
 
 def list_photos(source: Path, layout: Layout | None = None, by: str | None = None) -> Listing:
-    """From a folder or a manifest."""
+    """List the labelled files of a folder or a manifest, without opening any photo.
+
+    Args:
+        source: A folder of class folders, or a CSV or Excel manifest.
+        layout: What the folders above a photo name. If None, it is inferred.
+        by: The manifest's column that puts each photo in a virtual farm.
+
+    Raises:
+        UserError: The source cannot be read, has no classes or too many, or has a class whose name is too long.
+    """
     if source.is_dir() and not by:
         listing = list_folder(source, layout)
     elif source.is_file() and is_table(source):
@@ -54,7 +67,11 @@ def list_photos(source: Path, layout: Layout | None = None, by: str | None = Non
 
 
 def examine(listing: Listing, cache: Cache | None) -> tuple[list[Photo], dict[Path, str]]:
-    """The photos, in an order that depends on content alone, and why each other file cannot be read."""
+    """Read every listed file, in parallel and showing progress.
+
+    Returns:
+        The photos, in an order that depends on content alone, and why each other file cannot be read.
+    """
     results: list[Photo | str] = []
     with progress("Reading photos") as on_progress:
         for batch in in_parallel(lambda files: [examined(file, cache) for file in files], batches(listing.files, 16)):
@@ -67,7 +84,7 @@ def examine(listing: Listing, cache: Cache | None) -> tuple[list[Photo], dict[Pa
 
 
 def read_photos(listing: Listing, cache: Cache | None) -> list[Photo]:
-    """Unreadable files are named and skipped."""
+    """Return a listing's readable photos, and tell the user what was read and what was skipped."""
     say(*listing.notes)
     photos, unreadable = examine(listing, cache)
     say(*(f"Skipping {path}: {why}." for path, why in unreadable.items()))
@@ -81,14 +98,19 @@ def read_photos(listing: Listing, cache: Cache | None) -> list[Photo]:
 
 
 def dataset_key(sets: Iterable[Sequence[Photo]]) -> str:
-    """Changes with any photo, label or group."""
-    return short_hash(ascii([[(photo.key, photo.label, photo.group) for photo in one] for one in sets]).encode())
+    """Return a hash of these sets of photos, which changes with any photo, label or group."""
+    return short_hash(ascii([[(photo.key, photo.label, photo.group) for photo in photos] for photos in sets]).encode())
 
 
 def pixels_of(photo: Photo, size: int, cache: Cache | None) -> np.ndarray:
+    """Return a photo's RGB pixels at `size` x `size`, from the cache where it has them.
+
+    Raises:
+        UserError: The file has become unreadable or, where there is a cache, has changed since it was examined.
+    """
     key = _pixels_key(photo.key, size)
-    if cache and (kept := cache.get(key)):
-        return np.frombuffer(kept, np.uint8).reshape(size, size, 3)
+    if cache and (cached := cache.get(key)):
+        return np.frombuffer(cached, np.uint8).reshape(size, size, 3)
     try:
         pixels = decode(photo.path, size)
     except UnreadablePhotoError as error:
@@ -102,26 +124,27 @@ def pixels_of(photo: Photo, size: int, cache: Cache | None) -> np.ndarray:
     return pixels
 
 
-def examined(file: Listed, cache: Cache | None) -> Photo | str:
-    """The photo, or why it cannot be read."""
+def examined(file: ListedFile, cache: Cache | None) -> Photo | str:
+    """Return the file as a `Photo`, or the reason why it cannot be read."""
     path = file.path
     try:
         stat = path.stat()
-        unchanged = ascii(("file", str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
-        record = cache.get(unchanged) if cache else None
+        stat_key = ascii(("file", str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+        record = cache.get(stat_key) if cache else None
         if record is None:
             large = stat.st_size > LARGE_FILE_BYTES
             pixels = decode(path, IMAGE_SIZE if large else 4 * THUMBNAIL)
             key = _content_key(path)
             record = key + Image.fromarray(pixels).reduce(len(pixels) // THUMBNAIL).tobytes()
             if cache:
-                cache.put(unchanged, record)
+                cache.put(stat_key, record)
                 if large:
                     cache.put(_pixels_key(key.hex(), IMAGE_SIZE), pixels.tobytes())
     except (UnreadablePhotoError, OSError) as error:
         return str(getattr(error, "strerror", error))
-    key, thumbnail = record[:KEY_BYTES].hex(), record[KEY_BYTES:]
-    return Photo(path, file.label, file.group, file.farm, file.part, key=key, thumbnail=thumbnail)
+    key = record[:KEY_BYTES].hex()
+    thumbnail = record[KEY_BYTES:]
+    return Photo(path, file.label, file.group, file.farm, file.split, key=key, thumbnail=thumbnail)
 
 
 def _content_key(path: Path) -> bytes:

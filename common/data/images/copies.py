@@ -1,4 +1,4 @@
-"""Which photos are copies of one picture: renamed, saved again, resized, mirrored or turned."""
+"""Finding the photos that are copies of one picture: renamed, saved again, resized, mirrored or turned."""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,52 +17,66 @@ MOST_OF_CONTRAST = 0.15
 
 
 def picture_hashes(photos: Sequence[Photo]) -> np.ndarray:
-    """For each photo a number in [0, 1), as if drawn by lot, that its copies share. It depends on the picture alone."""
+    """Return for each photo a hash in [0, 1) that its copies share. It depends on the picture alone."""
     if not photos:
         return np.empty(0)
     distinct = sorted({photo.thumbnail for photo in photos})
     thumbnails = np.frombuffer(b"".join(distinct), np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
     pictures = _pictures(thumbnails)
-    lots: dict[int, float] = {}
+    hash_by_picture: dict[int, float] = {}
     for picture, thumbnail in zip(pictures, distinct, strict=True):
-        lots.setdefault(picture, unit_hash(thumbnail))
-    lot_of = {thumbnail: lots[picture] for picture, thumbnail in zip(pictures, distinct, strict=True)}
-    return np.array([lot_of[photo.thumbnail] for photo in photos])
+        hash_by_picture.setdefault(picture, unit_hash(thumbnail))
+    hash_by_thumbnail = {
+        thumbnail: hash_by_picture[picture] for picture, thumbnail in zip(pictures, distinct, strict=True)
+    }
+    return np.array([hash_by_thumbnail[photo.thumbnail] for photo in photos])
 
 
 def unit_hash(content: bytes) -> float:
+    """Hash bytes to a number that is uniform in [0, 1)."""
     return int.from_bytes(hashlib.sha256(content).digest()[:6]) / 2**48
 
 
 def is_disputed(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
-    """Whether each photo's picture is also filed under another class."""
+    """Return whether each photo's picture is also filed under another class.
+
+    Args:
+        photos: The labelled photos.
+        pictures: Their `picture_hashes`.
+    """
     labels = [photo.label for photo in photos]
     filings = np.unique(np.array([pictures, class_numbers(labels, distinct_classes(labels))]), axis=1)[0]
     return np.isin(pictures, filings[1:][filings[1:] == filings[:-1]])
 
 
 def _pictures(thumbnails: np.ndarray) -> list[int]:
+    """Number the thumbnails so that copies, and copies of copies, have the same number."""
     count = len(thumbnails)
     contrast = np.array([np.sqrt(thumbnail.var(axis=(0, 1)).mean()) for thumbnail in thumbnails])
-    reach = np.minimum(MOST_LEVELS, MOST_OF_CONTRAST * contrast) * np.sqrt(thumbnails[0].size)
-    outlines = _outlines(thumbnails)
-    tree = KDTree(outlines)
-    firsts, seconds = [], []
+    radius = np.minimum(MOST_LEVELS, MOST_OF_CONTRAST * contrast) * np.sqrt(thumbnails[0].size)
+    invariants = _invariants(thumbnails)
+    tree = KDTree(invariants)
+    firsts = []
+    seconds = []
     for first in range(count):
-        near = np.array(tree.query_ball_point(outlines[first], reach[first]), dtype=int)
+        near = np.array(tree.query_ball_point(invariants[first], radius[first]), dtype=int)
         if len(near := near[near > first]):
             differences = thumbnails[near, None] - _orientations(thumbnails[first].astype(np.float32))
             distances = np.sqrt(np.square(differences).sum(axis=(2, 3, 4)).min(axis=1))
-            copies = near[distances <= np.minimum(reach[first], reach[near])].tolist()
+            copies = near[distances <= np.minimum(radius[first], radius[near])].tolist()
             firsts += [first] * len(copies)
             seconds += copies
     links = coo_array((np.ones(len(firsts)), (firsts, seconds)), shape=(count, count))
     return connected_components(links, directed=False)[1].tolist()
 
 
-def _outlines(thumbnails: np.ndarray) -> np.ndarray:
-    """A few numbers that no flip or turn changes, and that are never further apart than their thumbnails."""
-    blocks, side = THUMBNAIL // 2, 2
+def _invariants(thumbnails: np.ndarray) -> np.ndarray:
+    """Reduce each thumbnail to a few numbers that no flip or turn changes.
+
+    Two of these are never further apart than their thumbnails, so a k-d tree over them misses no copy.
+    """
+    side = 2
+    blocks = THUMBNAIL // side
     from_edge = np.minimum(np.arange(blocks), np.arange(blocks)[::-1]).repeat(side)
     zones = np.minimum.outer(from_edge, from_edge) * blocks + np.maximum.outer(from_edge, from_edge)
     masks = [zones == zone for zone in np.unique(zones)]
@@ -70,4 +84,5 @@ def _outlines(thumbnails: np.ndarray) -> np.ndarray:
 
 
 def _orientations(image: np.ndarray) -> np.ndarray:
+    """Return the image's eight flips and quarter turns."""
     return np.stack([np.rot90(side, turns) for side in (image, image[::-1]) for turns in range(4)])

@@ -1,4 +1,4 @@
-"""From a file as a phone saved it to upright RGB pixels."""
+"""Decoding a file, as a phone saved it, to upright RGB pixels."""
 
 import base64
 import io
@@ -20,35 +20,46 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 class UnreadablePhotoError(Exception):
-    """The message says why."""
+    """A file cannot be decoded as a photo. The message says why."""
 
 
 def decode(file: Path | IO[bytes], size: int) -> np.ndarray:
-    """The whole photo, squeezed to `size` x `size` x 3 bytes."""
+    """Return the whole photo, upright and resized to `size` x `size` x 3 bytes."""
     return squeezed(upright(file, 2 * size), size)
 
 
 def squeezed(image: Image.Image, size: int) -> np.ndarray:
+    """Return an image's pixels resized to a square, without cropping or keeping its proportions."""
     return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
 
 
 def preview(file: Path | IO[bytes], side: int) -> Image.Image:
-    """In its own proportions."""
+    """Return the photo in its own proportions, with its longer side `side` pixels long."""
     return ImageOps.contain(upright(file, side // 2), (side, side))
 
 
 def jpeg(image: Image.Image) -> bytes:
-    """Of the pixels alone, without the place and time that a phone records."""
+    """Encode an image's pixels alone as a JPEG, without the place and time that a phone records."""
     Image.fromarray(np.asarray(image)).save(content := io.BytesIO(), "JPEG", quality=80)
     return content.getvalue()
 
 
 def data_url(image: Image.Image) -> str:
+    """Return an image as a JPEG `data:` URL, to embed in a page."""
     return "data:image/jpeg;base64," + base64.b64encode(jpeg(image)).decode()
 
 
 def upright(file: Path | IO[bytes], least_side: int) -> Image.Image:
-    """In RGB. Where the format allows, a large photo is decoded at a fraction of its size."""
+    """Open a photo as an upright RGB image.
+
+    Args:
+        file: The photo, in one of `FORMATS`.
+        least_side: Where the format allows, a large photo is decoded at a fraction of its size, with no side shorter
+            than this.
+
+    Raises:
+        UnreadablePhotoError: The file is not a photo, is damaged or too large, or cannot be opened.
+    """
     try:
         with Image.open(file, formats=FORMATS) as image:
             image.draft(None, (least_side, least_side))
@@ -62,6 +73,7 @@ def upright(file: Path | IO[bytes], least_side: int) -> Image.Image:
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:
+    """Turn an image as its EXIF orientation says, and convert it to 8-bit RGB, with transparency over white."""
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):
         # Pillow's own conversion clips 16-bit grey to white.

@@ -1,4 +1,4 @@
-"""The files in a folder of photos."""
+"""Walking a folder of photos."""
 
 import os
 from collections.abc import Iterator
@@ -13,12 +13,17 @@ SYSTEM_NAMES = {
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """In a fixed order, without hidden and system files. Links to folders are followed, but not in circles."""
+    """Yield every file below a folder, in a fixed order, without hidden and system files.
+
+    Links to folders are followed, but not in circles.
+    """
     ancestry: dict[Path, set[Path]] = {}
     for name, folders, files in os.walk(folder, onerror=_no_access, followlinks=True):
         parent = Path(name)
-        above = ancestry[parent] = ancestry.get(parent.parent, set()) | {parent.resolve()}
-        folders[:] = [one for one in sorted(folders) if _is_visible(one) and (parent / one).resolve() not in above]
+        ancestors = ancestry[parent] = ancestry.get(parent.parent, set()) | {parent.resolve()}
+        folders[:] = [
+            child for child in sorted(folders) if _is_visible(child) and (parent / child).resolve() not in ancestors
+        ]
         paths = (parent / file for file in sorted(filter(_is_visible, files)))
         yield from (path for path in paths if not path.is_fifo())
 

@@ -1,4 +1,4 @@
-"""Which photos belong together, and in what order they are held out."""
+"""Choosing held-out photos, so that copies and groups are never split between training and scoring."""
 
 from collections.abc import Sequence
 
@@ -15,13 +15,21 @@ NEVER = 1.0
 
 
 def units_of(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
-    """For each photo a lot, shared with its copies, the rest of its group, and their copies."""
+    """Return for each photo the hash, in [0, 1), of its unit: its copies, the rest of its group, and their copies.
+
+    Args:
+        photos: The photos, with or without groups.
+        pictures: Their `picture_hashes`.
+    """
     if not any(photo.group for photo in photos):
         return pictures
-    groups = [unit_hash(ascii(p.group).encode()) if p.group else lot for p, lot in zip(photos, pictures, strict=True)]
-    lots, ends = np.unique(np.array([pictures, groups]), return_inverse=True)
-    picture, group = ends.reshape(2, -1)
-    links = coo_array((np.ones(len(photos)), (picture, group)), shape=(len(lots), len(lots)))
+    groups = [
+        unit_hash(ascii(photo.group).encode()) if photo.group else picture_hash
+        for photo, picture_hash in zip(photos, pictures, strict=True)
+    ]
+    hashes, nodes = np.unique(np.array([pictures, groups]), return_inverse=True)
+    picture, group = nodes.reshape(2, -1)
+    links = coo_array((np.ones(len(photos)), (picture, group)), shape=(len(hashes), len(hashes)))
     unit = connected_components(links, directed=False)[1][group]
     lowest = np.ones(unit.max() + 1)
     np.minimum.at(lowest, unit, groups)
@@ -29,10 +37,14 @@ def units_of(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
 
 
 def held_out_order(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
-    """A number for each photo. Those below any share make up about that share, and are whole units.
+    """Return for each photo a number in [0, 1]. Those below any share make up about that share, in whole units.
 
-    Without groups it depends on the picture alone, so a photo is held out or not whichever farm has it; and one
-    filed under two classes is never held out, since it has no right answer. A group is held out with all that it has.
+    Without groups it depends on the picture alone, so a photo is held out or not whichever farm has it; and one filed
+    under two classes gets `NEVER`, since it has no right answer. A group is held out with all that it has.
+
+    Args:
+        photos: The photos, with or without groups.
+        pictures: Their `picture_hashes`.
     """
     if not any(photo.group for photo in photos):
         return np.where(is_disputed(photos, pictures), NEVER, pictures)

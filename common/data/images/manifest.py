@@ -1,4 +1,4 @@
-"""A spreadsheet that gives each photo's file and label, and perhaps its group."""
+"""Reading a manifest: a spreadsheet that gives each photo's file and label, and perhaps its group."""
 
 import re
 from collections import defaultdict
@@ -11,44 +11,54 @@ from unicodedata import normalize
 from ...class_names import Layout, class_key, crop_of
 from ...errors import UserError
 from ...io.console import counted
-from ..tables.cells import MISSING, ROWS_ABOVE_HEADER, heading_key, is_table, readings
+from ..tables.cells import MISSING, ROWS_ABOVE_HEADER, cell_sources, heading_key, is_table
 from .folder import files_under
-from .listing import Listed, Listing
-from .vocabulary import part_named
+from .listing import ListedFile, Listing
+from .vocabulary import split_named
 
 HEADINGS = {
     "file": ("file", "filename", "filepath", "path", "image", "img", "photo", "picture", "imagepath", "imagename"),
     "label": ("label", "class", "classname", "disease", "diagnosis", "condition", "category", "labels"),
     "group": ("group", "plant", "plot", "field", "person", "subject"),
     "crop": ("crop",),
-    "part": ("split", "set"),
+    "split": ("split", "set"),
 }
-"""For each role, in order of preference. Any may end in `id`."""
+"""The headings that are accepted for each role, in order of preference. Any may end in `id`."""
 _MISSING = re.compile(MISSING, re.IGNORECASE)
 
-Row = tuple[int, dict[str, str]]
-"""Its number in the file, and its cells by role."""
+ManifestRow = tuple[int, dict[str, str]]
+"""A row's number in the file, and its cells by role."""
 
 
 def list_manifest(path: Path, layout: Layout | None, by: str | None) -> Listing:
-    rows, finder = _rows(path, by), _Finder(path)
+    """List the files that a manifest names, with their labels, groups and splits.
+
+    Args:
+        path: The CSV or Excel file. Relative paths in it start from its folder.
+        layout: With None or `crop/disease`, a `crop` column is put before each label that has no crop.
+        by: The column that puts each photo in a virtual farm.
+    """
+    rows = _rows(path, by)
+    finder = _FileFinder(path)
     # One group alone could not be split, and so says nothing.
     grouped = len({class_key(cells.get("group", "")) for _, cells in rows}) > 1
-    files, unlabelled = [], []
+    files = []
+    unlabelled = []
     for number, cells in rows:
-        label, crop = cells["label"], cells.get("crop")
+        label = cells["label"]
+        crop = cells.get("crop")
         if not label or not cells["file"]:
             unlabelled.append(number)
             continue
         if by and not cells["farm"]:
             raise UserError(f"Row {number:,} of {path} has no {by}, so it belongs to no farm. Fill it in.")
         files.append(
-            Listed(
+            ListedFile(
                 finder.find(cells["file"], label, number),
                 f"{crop}/{label}" if crop and not crop_of(label) and layout in (None, "crop/disease") else label,
                 group=class_key(cells.get("group", "")) if grouped else "",
                 farm=cells.get("farm", ""),
-                part=part_named(cells.get("part", "")) or "train",
+                split=split_named(cells.get("split", "")) or "train",
             )
         )
     if not any(file.path.exists() for file in files):
@@ -62,16 +72,17 @@ def list_manifest(path: Path, layout: Layout | None, by: str | None) -> Listing:
 
 
 def holds_records(path: Path) -> bool:
-    """A table that is no manifest."""
+    """Return whether the path is a table of records to learn from, as opposed to a manifest of photos."""
     if not (path.is_file() and is_table(path)):
         return False
-    heads = (row for reading in readings(path) for row in islice(reading.rows(), ROWS_ABOVE_HEADER))
-    return not any(_columns(path, row, None) for row in heads)
+    top_rows = (row for source in cell_sources(path) for row in islice(source.rows(), ROWS_ABOVE_HEADER))
+    return not any(_columns(path, row, None) for row in top_rows)
 
 
-def _rows(path: Path, by: str | None) -> list[Row]:
-    for reading in readings(path):
-        numbered = enumerate(reading.rows(), 1)
+def _rows(path: Path, by: str | None) -> list[ManifestRow]:
+    """Return the rows below the first header that has a file and a label column."""
+    for source in cell_sources(path):
+        numbered = enumerate(source.rows(), 1)
         for _, header in islice(numbered, ROWS_ABOVE_HEADER):
             if columns := _columns(path, header, by):
                 return list(_cells_by_role(path, numbered, header, columns))
@@ -79,6 +90,7 @@ def _rows(path: Path, by: str | None) -> list[Row]:
 
 
 def _columns(path: Path, header: Sequence[str], by: str | None) -> dict[str, int] | None:
+    """Return the index of each role's column, or None if this row is not a manifest's header."""
     keys = [_heading_key(heading) for heading in header]
     farm = _heading_key(by or "")
     chosen = {
@@ -90,23 +102,26 @@ def _columns(path: Path, header: Sequence[str], by: str | None) -> dict[str, int
     if by and farm not in keys:
         raise UserError(f"{path} has no column '{by}' for --by. Its columns are: {', '.join(filter(None, header))}.")
     chosen["farm"] = farm
-    if twice := [name for name in chosen.values() if name and keys.count(name) > 1]:
-        raise UserError(f"{path} has two columns named '{twice[0]}'. Rename or remove one.")
+    if repeated := [name for name in chosen.values() if name and keys.count(name) > 1]:
+        raise UserError(f"{path} has two columns named '{repeated[0]}'. Rename or remove one.")
     return {role: keys.index(name) for role, name in chosen.items() if name}
 
 
 def _cells_by_role(
     path: Path, rows: Iterator[tuple[int, list[str]]], header: list[str], columns: dict[str, int]
-) -> Iterator[Row]:
+) -> Iterator[ManifestRow]:
     for number, row in rows:
-        if any(row[len(header) :]) or any("\n" in row[place] for place in columns.values() if place < len(row)):
+        if any(row[len(header) :]) or any("\n" in row[index] for index in columns.values() if index < len(row)):
             raise UserError(f"Row {number:,} of {path} does not fit the headings. Check its separators and quotes.")
         if any(row) and row != header:
-            yield number, {role: _value(row[place]) if place < len(row) else "" for role, place in columns.items()}
+            yield (
+                number,
+                {role: _normalised_cell(row[index]) if index < len(row) else "" for role, index in columns.items()},
+            )
 
 
-def _value(cell: str) -> str:
-    """The plot `7` may have been saved as `7.0`, and nothing in many ways."""
+def _normalised_cell(cell: str) -> str:
+    """Normalise a cell: any way of writing nothing becomes "", and `7.0`, as the plot `7` may be saved, becomes `7`."""
     return "" if _MISSING.fullmatch(cell) else re.sub(r"^(\d+)[.,]0+$", r"\1", cell)
 
 
@@ -114,14 +129,17 @@ def _heading_key(heading: str) -> str:
     return heading_key(heading).removesuffix("id") or heading_key(heading)
 
 
-class _Finder:
-    """A manifest may give a bare name, another machine's path, another letter case or no extension."""
+class _FileFinder:
+    """Finds the files that a manifest names.
+
+    It may give a bare name, another machine's path, another letter case or no extension.
+    """
 
     def __init__(self, manifest: Path) -> None:
         self._manifest = manifest
 
     def find(self, written: str, label: str, row: int) -> Path:
-        """A file that is not there is left for the catalogue to report."""
+        """Return the file that a cell means. One that is not there is returned as written, for `examine` to report."""
         stated = self._manifest.parent / written.replace("\\", "/")
         if stated.is_file():
             return stated
@@ -140,15 +158,16 @@ class _Finder:
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
-        found = defaultdict(list)
+        """The files below the manifest's folder, by their case-folded names with and without the extension."""
+        paths = defaultdict(list)
         for path in files_under(self._manifest.parent):
             for name in {path.name, path.stem}:
-                found[_folded(name)].append(path)
-        return found
+                paths[_folded(name)].append(path)
+        return paths
 
 
 def _shared_folders(parts: list[str], path: Path) -> int:
-    """How many of the nearest folders have the same names."""
+    """Count the folders, from the file upwards, that have the same names in both paths."""
     pairs = zip(reversed(parts[:-1]), reversed(path.absolute().parts[:-1]), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == _folded(pair[1]), pairs)))
 

@@ -1,11 +1,11 @@
-"""What a folder's name suggests that it holds. These are hints: a layout that they leave open is never guessed."""
+"""Telling from a folder's name what it holds. These are hints: a layout that they leave open is never guessed."""
 
 import re
 from typing import Literal
 
 from ...class_names import class_key, plain_words
 
-Part = Literal["train", "val", "test"]
+SplitName = Literal["train", "val", "test"]
 
 
 def _words(text: str) -> set[str]:
@@ -36,37 +36,40 @@ BATCHES = _words("""
 """)
 COLLECTIONS = _words("data dataset disease image img leaf leaves pest photo pic picture raw crop field my")
 
-_PART = re.compile(r"(train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?) ?(?:set|data|images|photos|\d{4})?")
+_SPLIT = re.compile(r"(train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?) ?(?:set|data|images|photos|\d{4})?")
 
 
 def names_a_condition(name: str) -> bool:
+    """Return whether any word of the name is a disease, a pest, or a word for healthy."""
     return any(_is_among(word, CONDITIONS) for word in plain_words(name))
 
 
 def names_a_crop(name: str) -> bool:
-    """As `Maize` and `bell pepper` do, and `bean rust` does not."""
+    """Return whether the name is a crop's, as `Maize` and `bell pepper` are and `bean rust` is not."""
     words = plain_words(name)
     return bool(words) and _is_among(words[-1], CROPS) and not names_a_condition(name)
 
 
 def names_a_batch(name: str) -> bool:
-    """Such as `north field` or `2026-05-14`."""
+    """Return whether the name says where or when photos were taken, as `north field` and `2026-05-14` do."""
     dated = re.search(r"(?<!\d)20\d\d", name)
     return not names_a_condition(name) and bool(dated or any(_is_among(word, BATCHES) for word in plain_words(name)))
 
 
 def names_a_collection(name: str) -> bool:
-    """Such as `images`, which says nothing about the photos in it."""
+    """Return whether the name says nothing about the photos in the folder, as with `images`."""
     words = plain_words(name)
     return bool(words) and all(_is_among(word, COLLECTIONS) for word in words)
 
 
-def part_named(name: str) -> Part | None:
-    if match := _PART.fullmatch(class_key(name)):
+def split_named(name: str) -> SplitName | None:
+    """Return the split that a name such as `Training set` or `valid` means, or None."""
+    if match := _SPLIT.fullmatch(class_key(name)):
         return "train" if match[1].startswith("train") else "val" if match[1].startswith("val") else "test"
     return None
 
 
 def _is_among(word: str, known: set[str]) -> bool:
+    """Return whether the word is known, ignoring a plural ending and trailing digits."""
     word = word.rstrip("0123456789")
     return not known.isdisjoint({word, word.removesuffix("s"), word.removesuffix("es")})

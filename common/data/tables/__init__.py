@@ -1,1 +1,1 @@
-"""Spreadsheets, as people save them."""
+"""Reading spreadsheets as people save them, and encoding their columns for a model."""

@@ -1,4 +1,4 @@
-"""The cells of a CSV file or a workbook, as text."""
+"""CellSource the cells of a CSV file or a workbook as text, and writing CSV."""
 
 import csv
 import io
@@ -22,27 +22,36 @@ MISSING = r"|n\.?a\.?|n/a|nan|null|\?|\.|[-\u2013\u2014]+|#(n/a|[a-z/0]+[!?])"
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One sheet of a workbook, or a text file by one separator."""
+class CellSource:
+    """One way to read a file's cells: one sheet of a workbook, or a text file split by one separator."""
 
     rows: Callable[[], Iterator[list[str]]]
+    """Starts a fresh pass over the rows."""
     separator: str = ""
+    """Empty for a workbook."""
     text: bytes = b""
-    """In UTF-8."""
+    """A text file's content, in UTF-8."""
 
 
 def is_table(path: Path) -> bool:
+    """Return whether the path's suffix is that of a text table or a workbook."""
     return path.suffix.lower() in TEXT_SUFFIXES | WORKBOOK_SUFFIXES
 
 
 @lru_cache(4096)
 def heading_key(heading: str) -> str:
-    """The same for `Rain (mm)` and `rain_mm`."""
+    """Return the form in which headings are compared, which is the same for `Rain (mm)` and `rain_mm`."""
     return "".join(plain_words(heading)) or class_key(heading)
 
 
-def readings(path: Path) -> Iterator[Reading]:
-    """Only the caller knows which has the header that it needs."""
+def cell_sources(path: Path) -> Iterator[CellSource]:
+    """Yield each way to read a file: every sheet of a workbook, or its text by every likely separator.
+
+    Only the caller knows which of them has the header that it needs.
+
+    Raises:
+        UserError: The file is not a table, is too large, or is a damaged workbook.
+    """
     if not is_table(path) or path.is_dir():
         raise UserError(f"{path} is not a table. Give a CSV, TSV or Excel file.")
     if path.stat().st_size > MAX_BYTES:
@@ -51,20 +60,23 @@ def readings(path: Path) -> Iterator[Reading]:
         try:
             with CalamineWorkbook.from_path(path) as workbook:
                 for name in workbook.sheet_names:
-                    yield Reading(partial(_sheet_rows, workbook.get_sheet_by_name(name, load_merged_cells=False)))
+                    yield CellSource(partial(_sheet_rows, workbook.get_sheet_by_name(name, load_merged_cells=False)))
         except CalamineError as error:
             raise UserError(f"{path} is not a workbook, or it is damaged ({error}). Save it again.") from None
     else:
-        fitting = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+        encodings = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
         # The library may rank valid UTF-8 below its own garbling, where a table has few words.
-        decoded = str(min(fitting, key=lambda match: match.encoding != "utf_8", default=""))
+        decoded = str(min(encodings, key=lambda match: match.encoding != "utf_8", default=""))
         text = decoded.replace("\r\n", "\n").replace("\r", "\n").encode()
         for separator in ",;\t|":
-            yield Reading(partial(_text_rows, path, text, separator), separator, text)
+            yield CellSource(partial(_text_rows, path, text, separator), separator, text)
 
 
 def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
-    """For a spreadsheet, which would run text that starts like a formula."""
+    """Encode rows as a CSV file for a spreadsheet to open.
+
+    Text that starts like a formula gets an apostrophe before it, since the spreadsheet would run it.
+    """
     text = io.StringIO()
     csv.writer(text).writerows([f"'{cell}" if _is_formula(cell) else cell for cell in row] for row in rows)
     return text.getvalue().encode("utf-8-sig", errors="backslashreplace")
@@ -75,13 +87,17 @@ def _is_formula(cell: object) -> bool:
 
 
 def _sheet_rows(sheet: CalamineSheet) -> Iterator[list[str]]:
-    return ([_written(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False))
+    return ([_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False))
 
 
-def _written(cell: object) -> str:
-    """A workbook's own numbers are never in doubt, so none is written with what could pass for thousands."""
+def _cell_text(cell: object) -> str:
+    """Return a workbook's cell as text.
+
+    Its numbers are never in doubt, so one with three decimals, which could pass for thousands, gets a fourth.
+    """
     text = str(cell).strip()
-    return text + "0" * (isinstance(cell, float) and len(text.partition(".")[2]) == 3 and "e" not in text)
+    has_three_decimals = isinstance(cell, float) and len(text.partition(".")[2]) == 3 and "e" not in text
+    return f"{text}0" if has_three_decimals else text
 
 
 def _text_rows(path: Path, text: bytes, separator: str) -> Iterator[list[str]]:

@@ -1,4 +1,4 @@
-"""One column of a table, and what kind of thing it holds."""
+"""Parsing one column of a table as numbers, dates or categories."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from .cells import MISSING
-from .values import LARGEST, Mark, Parsed, date_of, dates_in, numbers_in
+from .values import LARGEST, DecimalMark, ParsedCells, date_of, dates_in, numbers_in
 
-Kind = Literal["number", "date", "category", "empty"]
+ColumnKind = Literal["number", "date", "category", "empty"]
 
 _HOW_TO_WRITE = {
     "number": (
@@ -22,48 +22,65 @@ _HOW_TO_WRITE = {
 
 
 @dataclass(frozen=True)
-class Flaw:
+class BadCell:
+    """A cell that is ambiguous, or is not of its column's kind."""
+
     row: int
-    """As a spreadsheet numbers it."""
+    """The row's number, as a spreadsheet shows it."""
     cell: str
-    what: str
+    problem: str
+    """Ends a sentence about the cell, and gives the remedy."""
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """The parsed cells under one heading."""
+
     heading: str
-    kind: Kind
+    kind: ColumnKind
     numbers: np.ndarray
-    """Not a number where a cell is missing or is none. Dates are in years."""
+    """Each cell's value, with dates in years. It is NaN where a cell is missing or cannot be parsed."""
     words: pl.Series | None = None
-    """The cells that are not such numbers."""
-    flaw: Flaw | None = None
+    """The text of the cells that could not be parsed, and null for the others."""
+    bad_cell: BadCell | None = None
     """The first cell that keeps the column from being read as its kind."""
 
     def take(self, rows: np.ndarray) -> "Column":
+        """Return the column with only the rows at these indices."""
         return replace(self, numbers=self.numbers[rows], words=None if self.words is None else self.words.gather(rows))
 
     @cached_property
     def levels(self) -> tuple[list[str], np.ndarray]:
-        """The distinct cells as text, with a missing one as "", and each row's place among them."""
-        values, places = np.unique(self.numbers, return_inverse=True)
-        names = [self._written(value) for value in values.tolist()]
+        """The distinct cells as text, with a missing one as "", and each row's index among them."""
+        values, codes = np.unique(self.numbers, return_inverse=True)
+        names = [self._level_name(value) for value in values.tolist()]
         if self.words is not None:
             distinct = self.words.drop_nulls().unique().sort()
             ranks = self.words.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-            names, places = [*names, *distinct], np.where(ranks < 0, places, len(names) + ranks)
-        used, places = np.unique(places, return_inverse=True)
-        return [names[place] for place in used.tolist()], places
+            codes = np.where(ranks < 0, codes, len(names) + ranks)
+            names = [*names, *distinct]
+        used, codes = np.unique(codes, return_inverse=True)
+        return [names[code] for code in used.tolist()], codes
 
-    def _written(self, value: float) -> str:
+    def _level_name(self, value: float) -> str:
         if value != value:
             return ""
+        if self.kind == "date":
+            return str(date_of(value))
         # Names are compared without their dashes, which must not make -1 and 1 the same.
-        return str(date_of(value)) if self.kind == "date" else "minus " * (value < 0) + f"{abs(value):.15g}"
+        sign = "minus " if value < 0 else ""
+        return f"{sign}{abs(value):.15g}"
 
 
-def column_of(heading: str, cells: pl.Series, rows: np.ndarray, mark: Mark | None) -> Column:
-    """`mark` is the table's decimal mark, if that is evident."""
+def column_of(heading: str, cells: pl.Series, rows: np.ndarray, mark: DecimalMark | None) -> Column:
+    """Parse a column's text as numbers or dates if most of its cells are such, and otherwise as categories.
+
+    Args:
+        heading: The column's name, as written.
+        cells: Its text, with null for an empty cell.
+        rows: Each cell's row number in the spreadsheet, for messages.
+        mark: The table's decimal mark, if that is evident.
+    """
     if mark == "." or (mark is None and not cells.str.contains(".", literal=True).any()):
         plain = cells.cast(pl.Float64, strict=False)
         if plain.null_count() == cells.null_count() < len(cells) and (plain.abs() < LARGEST).all():
@@ -74,23 +91,26 @@ def column_of(heading: str, cells: pl.Series, rows: np.ndarray, mark: Mark | Non
     if not len(distinct):
         return Column(heading, "empty", np.full(len(cells), np.nan))
 
-    def is_most(parsed: Parsed) -> bool:
+    def covers_most_cells(parsed: ParsedCells) -> bool:
         return 2 * counts.filter(parsed.values.is_not_null()).sum() > counts.sum()
 
     parsed = numbers_in(distinct, mark)
     parsed = parsed._replace(values=parsed.values.set((parsed.values.abs() >= LARGEST).fill_null(False), None))
-    kind: Kind = "number" if is_most(parsed) else "category"
-    if kind == "category" and is_most(dates := dates_in(distinct.to_list())):
-        kind, parsed = "date", dates
+    kind: ColumnKind = "number" if covers_most_cells(parsed) else "category"
+    if kind == "category" and covers_most_cells(dates := dates_in(distinct.to_list())):
+        kind = "date"
+        parsed = dates
     numbers = cells.replace_strict(distinct, parsed.values, default=None, return_dtype=pl.Float64)
-    words, flaw = cells.set(numbers.is_not_null(), None), None
+    words = cells.set(numbers.is_not_null(), None)
+    bad_cell = None
     if kind != "category":
         ambiguous = cells.is_in(distinct.filter(parsed.ambiguous).implode()).fill_null(False)
         stray = words.is_not_null() & (words.str.to_lowercase() != "none")
-        for wrong, what in (
+        for wrong, problem in (
             (ambiguous, f"can be read in two ways. {_HOW_TO_WRITE[kind]}"),
             (stray, f"is not a {kind}. Mend or empty the cell, or list the column in the plan's categories"),
         ):
             if wrong.any():
-                flaw = Flaw(int(rows[at := wrong.arg_true()[0]]), cells[at], what)
-    return Column(heading, kind, numbers.to_numpy(), words, flaw)
+                first = wrong.arg_true()[0]
+                bad_cell = BadCell(int(rows[first]), cells[first], problem)
+    return Column(heading, kind, numbers.to_numpy(), words, bad_cell)

@@ -1,4 +1,4 @@
-"""A table as examples to learn from: which rows and columns count, and each row's fold."""
+"""Turning a table into examples to learn from: which rows and columns count, and each row's fold."""
 
 import hashlib
 import re
@@ -22,57 +22,66 @@ from .terms import levels_of
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    """A farm's table as one plan reads it: its labelled rows, its inputs and its target."""
+
     table: Table
     """The rows that have a target."""
     plan: Plan
     inputs: dict[str, InputKind]
-    """By heading."""
+    """The kind of each column that a model may read, by heading."""
     target_kind: InputKind
     labels: Sequence[str]
-    """Empty text where the target cannot be a class."""
+    """Each row's class, or empty text where the target cannot be a class."""
     notes: list[str]
 
     @cached_property
     def offered(self) -> Table:
-        """The inputs alone. So a withheld column counts as missing, whatever the server asks for."""
+        """The table with the inputs alone, so that a withheld column counts as missing whatever the server requests."""
         return self.table.only(self.inputs)
 
     @cached_property
     def fingerprints(self) -> np.ndarray:
-        """Equal for equal rows, whatever the order of the columns or the spelling of the cells."""
+        """A 64-bit hash of each row, which does not depend on the columns' order or the cells' spelling."""
         total = np.zeros(len(self.table), np.uint64)
         for heading, kind in (self.inputs | {self.plan.target or "": self.target_kind}).items():
             if kind == "category":
-                names, places = levels_of(self.table, heading)
-                bits = np.array([hashed(name) for name in names], np.uint64)[places]
+                names, codes = levels_of(self.table, heading)
+                bits = np.array([hashed(name) for name in names], np.uint64)[codes]
             else:
                 bits = (self.table.numbers(heading, kind) + 0.0).astype(np.float32).view(np.uint32).astype(np.uint64)
-            total += _stirred(bits + np.uint64(hashed(heading_key(heading))))
+            total += _mix_bits(bits + np.uint64(hashed(heading_key(heading))))
         return total
 
     @cached_property
     def folds(self) -> np.ndarray:
-        """A row's or a group's fold does not depend on which farm has it."""
+        """Each row's cross-validation fold. A row's or a group's fold does not depend on which farm has it."""
         if not self.plan.hold_out_by:
-            # Equal rows are told apart by how many came before, or a table of few values would have few folds.
+            # Equal rows are distinguished by how many came before, or a table of few values would have few folds.
             order = np.argsort(self.fingerprints, kind="stable")
-            ordered, repeats = self.fingerprints[order], np.empty(len(order), np.uint64)
+            ordered = self.fingerprints[order]
+            repeats = np.empty(len(order), np.uint64)
             repeats[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
-            return ((_stirred(self.fingerprints) % np.uint64(FOLDS) + repeats) % np.uint64(FOLDS)).astype(int)
+            return ((_mix_bits(self.fingerprints) % np.uint64(FOLDS) + repeats) % np.uint64(FOLDS)).astype(int)
         levels = [levels_of(self.table, self.table.column(heading).heading) for heading in self.plan.hold_out_by]
-        return np.sum([np.array([_turn(name) for name in names])[places] for names, places in levels], axis=0) % FOLDS
+        return (
+            np.sum([np.array([_fold_offset(name) for name in names])[codes] for names, codes in levels], axis=0) % FOLDS
+        )
 
 
 def hashed(text: str) -> int:
+    """Hash text to 64 bits, the same in every process."""
     return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8])
 
 
 def read_for(plan: Plan, path: Path) -> Table:
+    """Read a table, finding its header by the plan's target and columns."""
     return read_table(path, [plan.target or "", *plan.columns])
 
 
 def examples_in(table: Table, plan: Plan) -> Examples:
-    target, notes = table.column(plan.target or ""), list(table.notes)
+    """Select the rows and the columns of a table that a plan learns from."""
+    target = table.column(plan.target or "")
+    notes = list(table.notes)
     is_class = plan.task == "class" or (plan.task == "auto" and target.kind == "category")
     rows = rows_with(table, target.heading, as_class=is_class)
     if len(lacking := np.delete(table.rows, rows)):
@@ -80,16 +89,23 @@ def examples_in(table: Table, plan: Plan) -> Examples:
     table = table.take(rows)
     inputs, withheld = inputs_in(table, plan, without=[target.heading])
     for heading in plan.hold_out_by:
-        table.column(heading)
+        table.column(heading)  # Raises if the table lacks it.
     may_be_class = is_class or (plan.task == "auto" and np.isin(table.numbers(target.heading), (0, 1)).all())
     labels = _labels(table, target.heading) if may_be_class else [""] * len(table)
     return Examples(table, plan, inputs, "category" if is_class else "number", labels, notes + withheld)
 
 
 def rows_with(table: Table, target: str, *, as_class: bool) -> np.ndarray:
+    """Return the indices of the rows that have a target, and refuse a table that has none.
+
+    Args:
+        table: The table to search.
+        target: The target's heading.
+        as_class: Read the target as a class, and not as a number.
+    """
     if as_class:
-        names, places = table.column(target).levels
-        rows = np.flatnonzero(np.array(list(map(bool, names)))[places])
+        names, codes = table.column(target).levels
+        rows = np.flatnonzero(np.array(list(map(bool, names)))[codes])
     else:
         rows = np.flatnonzero(~np.isnan(table.numbers(target)))
     if not len(rows):
@@ -98,10 +114,19 @@ def rows_with(table: Table, target: str, *, as_class: bool) -> np.ndarray:
 
 
 def inputs_in(table: Table, plan: Plan, without: Sequence[str]) -> tuple[dict[str, InputKind], list[str]]:
-    """The columns that a model may read, and why each other that the plan allows is withheld."""
-    chosen, unwanted, as_categories = (
-        set(map(heading_key, some)) for some in (plan.columns, [*plan.exclude, *without], plan.categories)
-    )
+    """Choose the columns that a model may read.
+
+    Args:
+        table: The farm's table.
+        plan: Says which columns to use, to exclude, and to read as categories.
+        without: Further headings to leave out, such as the target's.
+
+    Returns:
+        Each input's kind by its heading, and a note for each column that the plan allows but that is withheld.
+    """
+    chosen = set(map(heading_key, plan.columns))
+    unwanted = set(map(heading_key, [*plan.exclude, *without]))
+    as_categories = set(map(heading_key, plan.categories))
     inputs: dict[str, InputKind] = {}
     notes = []
     for key, column in sorted(table.columns.items()):
@@ -112,25 +137,31 @@ def inputs_in(table: Table, plan: Plan, without: Sequence[str]) -> tuple[dict[st
         elif key in as_categories or column.kind == "category":
             inputs[column.heading[:255]] = "category"
         else:
-            table.numbers(column.heading, column.kind)
+            table.numbers(column.heading, column.kind)  # Raises if a cell cannot be read.
             inputs[column.heading[:255]] = column.kind
     return inputs, notes
 
 
 def _labels(table: Table, heading: str) -> list[str]:
-    names, places = (column := table.column(heading)).levels
+    """Return each row's class, and refuse a column that seems to hold names, identifiers or free text."""
+    column = table.column(heading)
+    names, codes = column.levels
     if len(distinct_classes(names)) > MAX_CLASSES or why_withheld(column) or not all(map(may_leave, names)):
         raise UserError(
             f"The column {column.heading} of {table.path} holds names, identifiers or free text, and not classes."
         )
-    return np.array(names, object)[places].tolist()
+    return np.array(names, object)[codes].tolist()
 
 
-def _turn(name: str) -> int:
-    """Years and numbered groups take the folds in turn, so that even a few fill them evenly."""
+def _fold_offset(name: str) -> int:
+    """Return a number that, modulo `FOLDS`, is a group's fold.
+
+    Years and numbered groups take the folds in turn, so that even a few fill them evenly.
+    """
     return hashed(re.sub(r"\d+", "", name)) % FOLDS + sum(int(number[-9:]) for number in re.findall(r"\d+", name))
 
 
-def _stirred(bits: np.ndarray) -> np.ndarray:
+def _mix_bits(bits: np.ndarray) -> np.ndarray:
+    """Mix the bits of 64-bit integers, as the last step of a hash does."""
     bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
     return bits ^ (bits >> np.uint64(29))

@@ -1,4 +1,4 @@
-"""Which columns and cells may identify someone, and so never leave a farm in any form."""
+"""Finding the columns and cells that may identify someone, and so never leave a farm in any form."""
 
 import re
 
@@ -28,6 +28,7 @@ FEW_VALUES = 20
 
 
 def why_withheld(column: Column) -> str | None:
+    """Return why a column must stay on the farm, as a clause for a message, or None if it may be used."""
     words = set(plain_words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.heading)))
     if words & _IDENTIFYING:
         return "it seems to hold identifiers"
@@ -35,13 +36,13 @@ def why_withheld(column: Column) -> str | None:
         return None
     if words & _PERSONAL and not (words & _OF_THINGS and words & _PERSONAL <= {"name", "farm"}):
         return "it seems to hold names or remarks"
-    names, places = column.levels
-    if len(names) > max(FEW_VALUES, len(places) / 2) and np.bincount(places).max() < 2:
+    names, codes = column.levels
+    if len(names) > max(FEW_VALUES, len(codes) / 2) and np.bincount(codes).max() < 2:
         return "no two of its cells are alike"
     return None
 
 
 def may_leave(level: str) -> bool:
-    """Not a sentence, an address or a telephone number."""
+    """Return whether a category's name may leave the farm. A sentence, an email address or a phone number may not."""
     is_short = len(level.encode(errors="replace")) <= LONGEST_LEVEL and len(level.split()) <= MOST_WORDS
     return bool(level) and is_short and "@" not in level and sum(map(str.isdigit, level)) < 9 and level.isprintable()

@@ -1,4 +1,4 @@
-"""How the farms have agreed to turn a table's columns into numbers. It is part of the model."""
+"""The encoding of a table's columns as numbers that the farms have agreed on. It is part of the model."""
 
 from itertools import accumulate
 from typing import Annotated, Literal
@@ -10,13 +10,17 @@ InputKind = Literal["number", "date", "category"]
 
 FOLDS = 5
 MAX_TERMS = 1000
+"""A term is one column of the design matrix. An input has one or more."""
 MAX_LEVELS = 100
 LONGEST_LEVEL = 40
-"""In bytes."""
+"""The most bytes in a category's name."""
 COVERAGE = 0.9
+"""The share of rows that a prediction interval is to cover."""
 
 
 class Input(BaseModel):
+    """How one column is encoded: a standardised number, a date with its season, or one-hot categories."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     name: Heading
@@ -24,30 +28,35 @@ class Input(BaseModel):
     mean: float = 0
     scale: float = Field(default=1, gt=0)
     levels: tuple[str, ...] = Field(default=(), max_length=MAX_LEVELS)
-    """Any other category, or none, has no term."""
+    """The categories that are one-hot encoded. Any other category, or none, has no term."""
     marks_missing: bool = False
-    """Being missing has a term of its own, beside standing for the mean."""
+    """Whether a missing value, besides being imputed with the mean, has an indicator term."""
     seen: tuple[float, float] | None = None
+    """The range of values that the model learnt from."""
 
     @property
     def width(self) -> int:
-        """A date also has the sine and cosine of its season."""
+        """The number of terms that the column becomes. A date also has the sine and cosine of its season."""
         return {"number": 1, "date": 3, "category": len(self.levels)}[self.kind] + self.marks_missing
 
 
 class Schema(BaseModel):
+    """The encoding of a table model's target and of all its inputs."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     target: Input
     inputs: tuple[Input, ...] = Field(max_length=2 * MAX_TERMS)
     penalty: float = 0
+    """The ridge penalty of the fit."""
     margin: float | None = None
     """A prediction is within this of the truth for `COVERAGE` of held-out rows."""
 
     @property
     def width(self) -> int:
-        return sum(one.width for one in self.inputs)
+        """The number of terms of all the inputs together."""
+        return sum(column.width for column in self.inputs)
 
     def starts(self) -> list[tuple[Input, int]]:
-        """Each input, with the place of its first term."""
-        return list(zip(self.inputs, accumulate((one.width for one in self.inputs), initial=0), strict=False))
+        """Return each input with the index of its first term."""
+        return list(zip(self.inputs, accumulate((column.width for column in self.inputs), initial=0), strict=False))

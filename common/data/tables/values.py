@@ -1,4 +1,4 @@
-"""Numbers and dates, however a column spells them. What could be read two ways is never guessed."""
+"""Parsing numbers and dates, however a column spells them. What could be read two ways is never guessed."""
 
 import re
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 import polars as pl
 from dateutil import parser
 
-Mark = Literal[".", ","]
+DecimalMark = Literal[".", ","]
 
 LARGEST = 1e12
-"""A longer number is an identifier."""
+"""A number of this size or more is taken for an identifier."""
 DAYS_A_YEAR = 365.2425
 EPOCH = date(2000, 1, 1)
 
@@ -23,13 +23,17 @@ _DATE = re.compile(
 )
 
 
-class Parsed(NamedTuple):
+class ParsedCells(NamedTuple):
+    """The result of parsing cells as numbers, or as dates."""
+
     values: pl.Series
-    """Null where a cell is no such thing."""
+    """Null where a cell cannot be parsed."""
     ambiguous: pl.Series
+    """True where a cell could also be read as another value."""
 
 
-def _written_with(cells: pl.Series, mark: Mark) -> pl.Series:
+def _parse_with_mark(cells: pl.Series, mark: DecimalMark) -> pl.Series:
+    """Parse cells as numbers with this decimal mark, giving null for those that do not fit it."""
     other = "," if mark == "." else "."
     grouped = rf"[1-9]\d{{0,2}}((\{other}\d{{3}})+|(,\d\d)+,\d{{3}})" if mark == "." else r"[1-9]\d{0,2}(\.\d{3})+"
     fits = cells.str.contains(rf"^[+-]?(\d+|{grouped})?(\{mark}\d*)?([eE][+-]?\d+)?$")
@@ -37,7 +41,8 @@ def _written_with(cells: pl.Series, mark: Mark) -> pl.Series:
     return plain.cast(pl.Float64, strict=False).set(~fits.fill_null(False), None)
 
 
-def _both_ways(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _parse_with_both_marks(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Parse cells with a decimal point and with a decimal comma, ignoring currency and percent signs."""
     bare = (
         cells.str.normalize("NFKC")
         .str.replace_all(r"[\u2212\u2013]", "-")
@@ -45,46 +50,52 @@ def _both_ways(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
         .str.replace_all(r"[\s'\u2019](\d{3})", "${1}")
         .str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
     )
-    return _written_with(bare, "."), _written_with(bare, ",")
+    return _parse_with_mark(bare, "."), _parse_with_mark(bare, ",")
 
 
-def decimal_mark(cells: pl.Series) -> Mark | None:
-    """The one that more of these cells can only be read with."""
-    return _evident(*_both_ways(cells))
+def decimal_mark(cells: pl.Series) -> DecimalMark | None:
+    """Return the decimal mark with which more of these cells can be read, or None on a tie."""
+    return _evident_mark(*_parse_with_both_marks(cells))
 
 
-def _evident(by_point: pl.Series, by_comma: pl.Series) -> Mark | None:
+def _evident_mark(by_point: pl.Series, by_comma: pl.Series) -> DecimalMark | None:
     lead = by_comma.null_count() - by_point.null_count()
     return "." if lead > 0 else "," if lead < 0 else None
 
 
-def numbers_in(cells: pl.Series, usual: Mark | None) -> Parsed:
-    """`usual` is the mark of the rest of the table, for a column whose own cells do not tell."""
-    by_point, by_comma = _both_ways(cells)
-    mark = _evident(by_point, by_comma) or usual
+def numbers_in(cells: pl.Series, usual: DecimalMark | None) -> ParsedCells:
+    """Parse cells as numbers.
+
+    Args:
+        cells: The text to parse.
+        usual: The decimal mark of the rest of the table, for a column whose own cells do not show theirs.
+    """
+    by_point, by_comma = _parse_with_both_marks(cells)
+    mark = _evident_mark(by_point, by_comma) or usual
     first, second = (by_comma, by_point) if mark == "," else (by_point, by_comma)
-    return Parsed(first.fill_null(second), ((by_point != by_comma) & (mark is None)).fill_null(False))
+    return ParsedCells(first.fill_null(second), ((by_point != by_comma) & (mark is None)).fill_null(False))
 
 
-def dates_in(cells: Sequence[str]) -> Parsed:
-    """As years, so that 2024.5 is midsummer."""
+def dates_in(cells: Sequence[str]) -> ParsedCells:
+    """Parse cells as dates in fractional years, so that 2024.5 is midsummer."""
     days = [match["day"] if (match := _DATE.fullmatch(cell)) else "" for cell in cells]
-    readings = {day: (_date(day, day_first=True), _date(day, day_first=False)) for day in set(days)}
+    both_orders = {day: (_parse_date(day, day_first=True), _parse_date(day, day_first=False)) for day in set(days)}
     # With a first part above 12 the day must come first, and with a second one the month.
-    parts = [[int(part) for part in re.findall(r"\d+", day)] for day in readings if re.match(r"\d\d?[-/.] ?\d", day)]
-    day_first = any(first > 12 for first, *_ in parts) or any(re.match(r"\d\d?\.", day) for day in readings)
+    parts = [[int(part) for part in re.findall(r"\d+", day)] for day in both_orders if re.match(r"\d\d?[-/.] ?\d", day)]
+    day_first = any(first > 12 for first, *_ in parts) or any(re.match(r"\d\d?\.", day) for day in both_orders)
     month_first = any(second > 12 for _, second, *_ in parts)
-    chosen = [readings[day][month_first] for day in days]
-    years = [one and EPOCH.year + (one - EPOCH).days / DAYS_A_YEAR for one in chosen]
-    doubtful = [day_first == month_first and readings[day][0] != readings[day][1] for day in days]
-    return Parsed(pl.Series(years, dtype=pl.Float64), pl.Series(doubtful, dtype=pl.Boolean))
+    chosen = [both_orders[day][month_first] for day in days]
+    years = [parsed_date and EPOCH.year + (parsed_date - EPOCH).days / DAYS_A_YEAR for parsed_date in chosen]
+    ambiguous = [day_first == month_first and both_orders[day][0] != both_orders[day][1] for day in days]
+    return ParsedCells(pl.Series(years, dtype=pl.Float64), pl.Series(ambiguous, dtype=pl.Boolean))
 
 
 def date_of(years: float) -> date:
+    """Return the date that a fractional year from `dates_in` stands for."""
     return date.fromordinal(max(EPOCH.toordinal() + round((min(years, 9999) - EPOCH.year) * DAYS_A_YEAR), 1))
 
 
-def _date(text: str, *, day_first: bool) -> date | None:
+def _parse_date(text: str, *, day_first: bool) -> date | None:
     try:
         year_first = bool(re.match(r"\d{4}", text))
         return parser.parse(text, dayfirst=day_first and not year_first, default=datetime(2000, 1, 1)).date()
