@@ -1,38 +1,40 @@
-"""The published recipe's augmentation, for a whole batch on whichever device holds it."""
+"""The published recipe's augmentation, on whichever device holds the batch."""
+
+from functools import cache
 
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torchvision.transforms import InterpolationMode, v2
 
 from ...common.model.network.device import best_device
 
 SHARPNESS = 1.5
 MOST_DEGREES = 15
-LUMA = (0.299, 0.587, 0.114)
 
 
 def augmented(pixels: Tensor, *, flips: bool = True) -> Tensor:
-    """Each of six changes, with probability one half. Pixels are RGB from 0 to 255, with their channels last."""
-    count, device = len(pixels), pixels.device
-    mirror, flip, rotate, affine, jitter, sharpen = (torch.rand(6, count, device=device) < 0.5).float()
+    """Return a batch as floats, with each of six random changes made to each photo with probability one half.
 
-    def within(reach: float) -> Tensor:
-        return torch.empty(count, device=device).uniform_(-reach, reach)
-
+    Args:
+        pixels: RGB photos from 0 to 255, with their channels last.
+        flips: Whether to make the two changes that mirror a photo.
+    """
+    transform = _transform(flips)
     with torch.autocast(best_device().type, enabled=False):
-        x = pixels.float().permute(0, 3, 1, 2)
-        angle, zoom = (rotate * within(MOST_DEGREES)).deg2rad(), 1 + affine * within(0.1)
-        across, down = (zoom * (1 - 2 * flips * chosen) for chosen in (mirror, flip))
-        # The grid runs from -1 to 1, so these shifts are a tenth of the side.
-        rows = [across * angle.cos(), -across * angle.sin(), affine * within(0.2)]
-        rows += [down * angle.sin(), down * angle.cos(), affine * within(0.2)]
-        grid = functional.affine_grid(torch.stack(rows, 1).reshape(-1, 2, 3), list(x.shape), align_corners=False)
-        x = functional.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
+        # torchvision draws once for all that it is given, so it gets one photo at a time.
+        photos = [transform(photo.permute(2, 0, 1) / 255).permute(1, 2, 0) for photo in pixels]
+    return torch.stack(photos).mul_(255)
 
-        brightness, contrast, saturation = ((1 + jitter * within(0.2)).reshape(-1, 1, 1, 1) for _ in range(3))
-        grey = (x * x.new_tensor(LUMA).reshape(3, 1, 1)).sum(1, keepdim=True)
-        x = brightness * grey.mean((2, 3), keepdim=True).lerp(grey.lerp(x, saturation), contrast)
 
-        soft = functional.avg_pool2d(x, 3, stride=1, padding=1, count_include_pad=False)
-        x = soft.lerp(x, 1 + (SHARPNESS - 1) * sharpen.reshape(-1, 1, 1, 1))
-    return x.clamp(0, 255).permute(0, 2, 3, 1).contiguous()
+@cache
+def _transform(flips: bool) -> v2.Compose:
+    bilinear = InterpolationMode.BILINEAR
+    changes = [
+        v2.RandomApply([v2.RandomRotation((-MOST_DEGREES, MOST_DEGREES), bilinear)]),
+        v2.RandomApply([v2.RandomAffine((0, 0), translate=(0.1, 0.1), scale=(0.9, 1.1), interpolation=bilinear)]),
+        v2.RandomApply([v2.ColorJitter(brightness=0.2, contrast=0.2, saturation=0.2)]),
+        v2.RandomAdjustSharpness(SHARPNESS),
+    ]
+    if flips:
+        changes = [v2.RandomHorizontalFlip(), v2.RandomVerticalFlip(), *changes]
+    return v2.Compose(changes)
