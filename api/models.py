@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..common.data.images.decode import squeezed, upright_rgb
+from ..common.data.images.decode import resize_square, upright_rgb
 from ..common.errors import UserError
 from ..common.model import file
 from ..common.model.onnx.inference import load_onnx_model
@@ -42,7 +42,7 @@ class PhotoModel:
             if photo.dtype != np.uint8 or photo.shape[2:] != (3,) or not photo.size:
                 raise UserError(f"Give RGB bytes as rows x columns x 3, and not {photo.dtype} as {photo.shape}.")
             photo = Image.fromarray(photo)
-        pixels = squeezed(upright_rgb(photo), self._model.card.preprocessing.image_size)
+        pixels = resize_square(upright_rgb(photo), self._model.card.preprocessing.image_size)
         answer = asdict(diagnosis_from(self._model.on_all_cores(pixels), self._model.card, file=""))
         del answer["file"]
         return answer
@@ -61,9 +61,9 @@ class TableModel:
 
     def predict(self, table: AnyPath) -> list[PredictionJson]:
         """Return an answer for each row of a CSV, TSV or Excel file."""
-        from ..field.tables import predict_rows, rows_for  # Photos do without these libraries.
+        from ..field.tables import predict_rows, read_inputs  # Photos do without these libraries.
 
-        return predict_rows(self._model, rows_for(self._model.card.columns, Path(table)))
+        return predict_rows(self._model, read_inputs(self._model.card.columns, Path(table)))
 
 
 def load_model(path: AnyPath) -> PhotoModel | TableModel:

@@ -48,8 +48,8 @@ def simulate(
         keys: The plan's keys, which win over the file's. Unknown ones are refused.
     """
     from ..server.runs import read_summary  # A program that only predicts does without Flower.
+    from ..simulation.data.source import Source
     from ..simulation.simulate import run_simulation
-    from ..simulation.source import Source
 
     if not alpha > 0:
         raise UserError(f"alpha must be a positive number, and is {alpha}.")

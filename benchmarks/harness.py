@@ -27,7 +27,8 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 class Command(subprocess.Popen[bytes]):
     def __init__(self, words: Sequence[object], home: Path, log: Path) -> None:
-        self.log, self.started = log, time.perf_counter()
+        self.log = log
+        self.started = time.perf_counter()
         self.seconds = self.peak_gigabytes = 0.0
         env = os.environ | {"FARMFED_HOME": str(home), "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
         with log.open("wb") as err, log.with_suffix(".out").open("wb") as out:

@@ -15,9 +15,11 @@ def main() -> None:
     options.add_argument("--farms", type=int, default=100)
     options.add_argument("--rounding", default=2, help="0 sends every weight as float32")
     arguments, plan_options = options.parse_known_args()
-    farms, rounding = arguments.farms, arguments.rounding
+    farms = arguments.farms
+    rounding = arguments.rounding
     with bench() as here:
-        address, os.environ["FARMFED_HOME"] = free_address(), str(here.folder / "home")
+        address = free_address()
+        os.environ["FARMFED_HOME"] = str(here.folder / "home")
         plan = ["--farms", farms, "--rounds", 2, "--layers", "all", "--rounding", rounding, *plan_options]
         server = here.start("farm-server", "--listen", address, "--out", "run", *plan)
         server.await_line("Listening")

@@ -7,7 +7,7 @@ from harness import bench, parser, show, summary
 
 from farmfed.common.data.images.catalogue import examine, list_photos
 from farmfed.common.data.images.copies import picture_hashes
-from farmfed.simulation.partition import dirichlet_partition
+from farmfed.simulation.data.partition import dirichlet_partition
 
 
 def main() -> None:

@@ -8,7 +8,8 @@ from PIL import Image
 
 
 def fill(folder: Path, source: Path, count: int) -> None:
-    rng, files = np.random.default_rng(0), sorted(source.glob("*/*"))
+    rng = np.random.default_rng(0)
+    files = sorted(source.glob("*/*"))
     for number in range(count):
         file = files[rng.integers(len(files))]
         (folder / file.parent.name).mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,9 @@ from farmfed.common.config.plan import Plan
 from farmfed.common.model.network.pretrained import card_for, fresh_layers, pretrained_backbone
 
 HERE = Path(__file__).parent
-FARMS, WARM_UP, ROUNDS = 10, 2, 8
+FARMS = 10
+WARM_UP = 2
+ROUNDS = 8
 
 
 def pace(server: Command, line: str = "Round {} of") -> float:
@@ -28,7 +30,8 @@ def pace(server: Command, line: str = "Round {} of") -> float:
 
 
 def farmfed(here: Bench, *options: str) -> float:
-    address, plan = free_address(), ["--farms", FARMS, "--rounds", ROUNDS, "--solve", "false", *options]
+    address = free_address()
+    plan = ["--farms", FARMS, "--rounds", ROUNDS, "--solve", "false", *options]
     server = here.start("farm-server", "--listen", address, "--out", "run", *plan)
     server.await_line("Listening")
     for number in range(FARMS):
@@ -40,7 +43,8 @@ def farmfed(here: Bench, *options: str) -> float:
 
 
 def flower_on_grpc(here: Bench) -> float:
-    address, flower = free_address(), (sys.executable, HERE / "rivals" / "flower.py")
+    address = free_address()
+    flower = (sys.executable, HERE / "rivals" / "flower.py")
     server = here.start(*flower, "server", address)
     server.await_line("Round 0 of")
     for _ in range(FARMS):

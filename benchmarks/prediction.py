@@ -44,11 +44,10 @@ def main() -> None:
     crop = parser(__doc__).parse_known_args()[0].data / "beans"
     with bench() as here:
         run = here.simulate(crop, "--recipe", "quick")[1]
-        model, eager = PhotoModel(run), plain_hybrid()
-        pixels, tensor = (
-            np.asarray(Image.open(min(crop.glob("test/*/*"))).resize((224, 224))),
-            torch.randn(1, 3, 224, 224),
-        )
+        model = PhotoModel(run)
+        eager = plain_hybrid()
+        pixels = np.asarray(Image.open(min(crop.glob("test/*/*"))).resize((224, 224)))
+        tensor = torch.randn(1, 3, 224, 224)
         ours, theirs = milliseconds(lambda: model.diagnose(pixels), lambda: eager(tensor))
         show(what="one photo", milliseconds=ours, eager_milliseconds=theirs, times_faster=theirs / ours)
 

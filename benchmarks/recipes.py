@@ -16,7 +16,8 @@ NEW_SHARE = 0.05
 
 
 def costs(seconds: float, run: Path, baseline: dict[str, float]) -> dict[str, float]:
-    farms, per_farm = summary(run)["farms"].values(), baseline["bytes_each_way_per_farm"]
+    farms = summary(run)["farms"].values()
+    per_farm = baseline["bytes_each_way_per_farm"]
     return {
         "seconds": seconds,
         "times_faster": baseline["projected_seconds"] / seconds,
@@ -28,7 +29,8 @@ def costs(seconds: float, run: Path, baseline: dict[str, float]) -> dict[str, fl
 def recipe_on(crop: Path, recipe: str, seeds: list[int], baseline: dict[str, float] | None, *, real: bool) -> None:
     with bench() as here:
         runs = [here.simulate(crop, "--recipe", recipe, "--seed", seed) for seed in seeds]
-        accuracies, (first, run) = [summary(run)["accuracy"] for _, run in runs], runs[0]
+        accuracies = [summary(run)["accuracy"] for _, run in runs]
+        (first, run) = runs[0]
         spent = costs(first.seconds, run, baseline) if baseline else {"seconds": first.seconds}
         show(
             crop=crop.name,

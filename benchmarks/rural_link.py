@@ -18,8 +18,11 @@ from contextlib import ExitStack
 from harness import bench, parser, show, summary
 
 FARMS = 5
-LOSS, ONE_WAY_SECONDS, BLACKOUT_SECONDS = 0.05, 0.15, 120
-TUNSETIFF, IFF_TUN_NO_PI = 0x400454CA, 0x1001
+LOSS = 0.05
+ONE_WAY_SECONDS = 0.15
+BLACKOUT_SECONDS = 120
+TUNSETIFF = 0x400454CA
+IFF_TUN_NO_PI = 0x1001
 SERVER = "10.77.0.1:8080"
 
 
@@ -36,7 +39,8 @@ class Countryside(ExitStack):
         self.callback(self._over.set)
 
     def _device(self, host: int) -> int:
-        namespace, name = self.namespaces[host], f"ff{os.getpid()}h{host}"
+        namespace = self.namespaces[host]
+        name = f"ff{os.getpid()}h{host}"
         subprocess.run(["ip", "netns", "add", namespace], check=True)
         self.callback(subprocess.run, ["ip", "netns", "delete", namespace])
         device = os.open("/dev/net/tun", os.O_RDWR)
@@ -48,7 +52,8 @@ class Countryside(ExitStack):
         return device
 
     def _carry(self) -> None:
-        rng, in_flight = random.Random(0), deque()
+        rng = random.Random(0)
+        in_flight = deque()
         while not self._over.is_set():
             for device in select.select(self._devices, [], [], 0.005)[0]:
                 packet = os.read(device, 65536)
@@ -62,7 +67,8 @@ class Countryside(ExitStack):
 
 def main() -> None:
     arguments, plan_options = parser(__doc__).parse_known_args()
-    crop, plan = arguments.data / "beans", ["--farms", FARMS, *plan_options]
+    crop = arguments.data / "beans"
+    plan = ["--farms", FARMS, *plan_options]
     with bench() as here, Countryside(FARMS + 1) as country:
         _, calm = here.simulate(crop, *plan, home="simulation")
         inside = [["ip", "netns", "exec", namespace] for namespace in country.namespaces]

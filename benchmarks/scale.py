@@ -17,7 +17,8 @@ ROWS_FOR_A_PHOTO = 20
 
 
 def fill(folder: Path, data: Path, count: int, classes: int) -> None:
-    rng, diseases = np.random.default_rng(0), sorted([*data.glob("tomato/train/*"), *data.glob("beans/train/*")])
+    rng = np.random.default_rng(0)
+    diseases = sorted([*data.glob("tomato/train/*"), *data.glob("beans/train/*")])
     sources = [sorted(disease.iterdir()) for disease in diseases]
     for number in range(count):
         tint, disease = divmod(kind := number % classes, len(sources))
@@ -63,7 +64,8 @@ def measured(here: Bench, farms: int) -> dict[str, tuple[float, float]]:
 
 
 def main() -> None:
-    data, results = parser(__doc__).parse_args().data, []
+    data = parser(__doc__).parse_args().data
+    results = []
     for photos, classes, farms in SIZES:
         with bench() as here:
             fill(here.folder / "photos", data, photos, classes)

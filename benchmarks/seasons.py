@@ -34,7 +34,8 @@ def main() -> None:
     arguments, plan_options = options.parse_known_args()
     train, test = (labelled(arguments.data / arguments.crop / part) for part in ("train", "test"))
     classes = sorted({label for _, label in train})
-    old, new = classes[:-2], classes[-2:]
+    old = classes[:-2]
+    new = classes[-2:]
     with bench() as here:
 
         def season(name: str, held: list[str], *more: object) -> str:
@@ -49,7 +50,8 @@ def main() -> None:
         season("two more classes", classes, "--start-from", first)
         season("and the first old one's farm has left", classes[1:], "--start-from", first)
 
-        held, unseen = old[: len(old) // 2], old[len(old) // 2 :]
+        held = old[: len(old) // 2]
+        unseen = old[len(old) // 2 :]
         own = through_another_camera([row for row in train if row[1] in held][::4], here.folder / "own")
         theirs = through_another_camera(test, here.folder / "theirs")
         result = here.json("adapt", first, here.manifest("own", own))

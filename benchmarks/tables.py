@@ -17,7 +17,8 @@ sklearn.linear_model.Ridge().fit(rows.drop(columns="harvest"), rows.harvest)
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--rows", type=int, default=1_000_000)
-    rows, rng = options.parse_args().rows, np.random.default_rng(0)
+    rows = options.parse_args().rows
+    rng = np.random.default_rng(0)
     terms = rng.normal(size=(rows, 49))
     frame = pl.DataFrame((20 + 5 * terms).round(3), [f"x{n}" for n in range(49)]).with_columns(
         harvest=(terms @ rng.normal(size=49) + rng.normal(size=rows)).round(3),
@@ -40,7 +41,8 @@ def main() -> None:
             gigabytes=simulation.peak_gigabytes,
         )
 
-        address, started = free_address(), time.perf_counter()
+        address = free_address()
+        started = time.perf_counter()
         server = here.start("farm-server", "--farms", 10, "--target", "harvest", "--listen", address, "--out", "real")
         server.await_line("Listening")
         farms = [
@@ -48,7 +50,8 @@ def main() -> None:
         ]
         for process in (server, *farms):
             process.finish()
-        seconds, rmse = time.perf_counter() - started, summary(here.folder / "real")["rmse"]
+        seconds = time.perf_counter() - started
+        rmse = summary(here.folder / "real")["rmse"]
         show(what="eleven masked processes", seconds=seconds, times_pooled=seconds / reference.seconds, rmse=rmse)
 
 

@@ -12,9 +12,11 @@ FOLDS = 5
 
 def barley(here: Bench, tables: Path, seed: int) -> None:
     """Each fold is scored by a training that has seen none of its site-years. So is a run on the farm's own columns."""
-    weather, keys = tables / "barley-weather-bureau.csv", ["site", "year"]
+    weather = tables / "barley-weather-bureau.csv"
+    keys = ["site", "year"]
     known = pl.read_csv(weather).select(keys).sample(fraction=1, shuffle=True, seed=seed).with_row_index("fold")
-    rows, squares = pl.read_csv(tables / "barley-farm.csv").join(known, keys), np.zeros(2)
+    rows = pl.read_csv(tables / "barley-farm.csv").join(known, keys)
+    squares = np.zeros(2)
     for fold in range(FOLDS):
         for name, part in (("train", pl.col("fold") % FOLDS != fold), ("test", pl.col("fold") % FOLDS == fold)):
             rows.filter(part).drop("fold").write_csv(here.folder / f"{name}.csv")
@@ -34,10 +36,12 @@ def barley(here: Bench, tables: Path, seed: int) -> None:
 def many_keys(here: Bench, rows: int) -> None:
     rng = np.random.default_rng(0)
     ours, theirs = rng.normal(size=(2, rows, 20)).round(3)
-    keys, harvest = pl.Series("plot id", np.arange(rows)), ours.sum(axis=1) + theirs.sum(axis=1) + rng.normal(size=rows)
+    keys = pl.Series("plot id", np.arange(rows))
+    harvest = ours.sum(axis=1) + theirs.sum(axis=1) + rng.normal(size=rows)
     pl.DataFrame(ours).with_columns(keys, harvest=harvest).write_csv(here.folder / "farm.csv")
     pl.DataFrame(theirs).with_columns(keys).reverse().write_csv(here.folder / "lab.csv")
-    address, started = free_address(), time.perf_counter()
+    address = free_address()
+    started = time.perf_counter()
     lead = [
         "train",
         "--data",

@@ -4,7 +4,8 @@ from harness import bench, parser, show, summary
 
 
 def main() -> None:
-    data, seconds = parser(__doc__).parse_args().data, []
+    data = parser(__doc__).parse_args().data
+    seconds = []
     for farms in (10, 500):
         with bench() as here:
             command, run = here.simulate(data / "maize", "--recipe", "quick", "--farms", farms)

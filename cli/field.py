@@ -59,7 +59,7 @@ def _diagnose(arguments: Namespace) -> None:
     from ..common.io.files import refuse_writing_inside, write_atomically
     from ..common.model.onnx.inference import load_onnx_model
     from ..field.heat import heat_map_writer
-    from ..field.predict import Diagnosis, combined, photo_files, predict, summary_of, table_of
+    from ..field.predict import Diagnosis, combine_diagnoses, diagnosis_counts, diagnosis_rows, photo_files, predict
 
     if arguments.vary:
         raise UserError(f"--vary is for tables, and {arguments.model} is a model for photos.")
@@ -76,7 +76,7 @@ def _diagnose(arguments: Namespace) -> None:
             on_progress(len(answers) / len(files))
 
     diagnoses = [answer for answer in answers if isinstance(answer, Diagnosis)]
-    together = combined(diagnoses, model.card) if arguments.together and diagnoses else None
+    together = combine_diagnoses(diagnoses, model.card) if arguments.together and diagnoses else None
     if arguments.json:
         photos = [{"file": answer.file} | asdict(answer) for answer in answers]
         print(json.dumps(asdict(together) | {"photos": photos} if together else photos, indent=1))
@@ -91,9 +91,9 @@ def _diagnose(arguments: Namespace) -> None:
     if arguments.csv:
         from ..common.data.tables.cells import csv_bytes
 
-        write_atomically(arguments.csv, csv_bytes(table_of(answers, model.card)))
+        write_atomically(arguments.csv, csv_bytes(diagnosis_rows(answers, model.card)))
     if len(answers) > 1 and not together:
-        say(*summary_of(answers))
+        say(*diagnosis_counts(answers))
 
 
 def _evaluate(arguments: Namespace) -> None:

@@ -49,12 +49,12 @@ def _check_photos(arguments: Namespace) -> None:
     from ..common.data.images.catalogue import list_photos
     from ..common.io.cache import Cache
     from ..common.io.console import printable, say
-    from ..common.io.files import cache_home, refuse_writing_inside, require_suffix, write_atomically
+    from ..common.io.files import cache_folder, refuse_writing_inside, require_suffix, write_atomically
     from ..common.io.hashing import short_hash
     from ..common.model.file import load_photo_model
 
     listing = list_photos(arguments.path, arguments.layout)
-    sheet = arguments.sheet or cache_home() / "checks" / f"{short_hash(bytes(arguments.path.resolve()))[:8]}.html"
+    sheet = arguments.sheet or cache_folder() / "checks" / f"{short_hash(bytes(arguments.path.resolve()))[:8]}.html"
     require_suffix(sheet, ".html")
     refuse_writing_inside(arguments.path, sheet, "--sheet")
     say(*listing.notes)
@@ -100,9 +100,9 @@ def _adapt(arguments: Namespace) -> None:
 
 def _cache(arguments: Namespace) -> None:
     from ..common.io.cache import cache_limit
-    from ..common.io.files import cache_home
+    from ..common.io.files import cache_folder
 
-    if arguments.clear and cache_home().exists():
-        shutil.rmtree(cache_home())
-    size = sum(path.stat().st_size for path in cache_home().rglob("*") if path.is_file())
-    print(f"{cache_home()}: {size / 1e9:.2f} GB of at most {cache_limit() / 1e9:g} GB")
+    if arguments.clear and cache_folder().exists():
+        shutil.rmtree(cache_folder())
+    size = sum(path.stat().st_size for path in cache_folder().rglob("*") if path.is_file())
+    print(f"{cache_folder()}: {size / 1e9:.2f} GB of at most {cache_limit() / 1e9:g} GB")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..common.errors import UserError
 
 if TYPE_CHECKING:
-    from ..common.metrics.scores import NumberScores, Scores
+    from ..common.metrics.scores import Scores
 
 
 def check(arguments: Namespace) -> None:
@@ -24,22 +24,22 @@ def check(arguments: Namespace) -> None:
 def predict(arguments: Namespace) -> None:
     """Predict the rows of one table, or each row over a range of one column with `--vary`."""
     from ..common.model.file import load_model
-    from ..field.tables import predict_rows, rows_for, what_if
+    from ..field.tables import predict_rows, read_inputs, what_if
 
     if len(arguments.paths) > 1 or arguments.together or arguments.heat_maps:
         raise UserError(f"{arguments.model} is a model for tables. Give one table, without --together or --heat-maps.")
     model = load_model(arguments.model)
-    table = rows_for(model.card.columns, arguments.paths[0])
+    table = read_inputs(model.card.columns, arguments.paths[0])
     show_predictions(what_if(model, table, arguments.vary) if arguments.vary else predict_rows(model, table), arguments)
 
 
 def evaluate(arguments: Namespace) -> None:
     """Print a model's scores on the rows of a table."""
     from ..common.model.file import load_model
-    from ..field.tables import evaluate_rows, rows_for
+    from ..field.tables import evaluate_rows, read_inputs
 
     model = load_model(arguments.model)
-    show_scores(evaluate_rows(model, rows_for(model.card.columns, arguments.path)), "row", as_json=arguments.json)
+    show_scores(evaluate_rows(model, read_inputs(model.card.columns, arguments.path)), "row", as_json=arguments.json)
 
 
 def require_csv(data: Path, out: Path | None) -> None:
@@ -56,17 +56,17 @@ def show_predictions(answers: list[dict[str, Any]], arguments: Namespace) -> Non
     from ..common.data.tables.cells import csv_bytes
     from ..common.io.console import printable
     from ..common.io.files import write_atomically
-    from ..field.tables import as_rows, told
+    from ..field.tables import format_prediction, prediction_rows
 
     if arguments.csv:
-        write_atomically(arguments.csv, csv_bytes(as_rows(answers)))
+        write_atomically(arguments.csv, csv_bytes(prediction_rows(answers)))
     if arguments.json:
         print("[\n " + ",\n ".join(map(json.dumps, answers)) + "\n]")
     elif not arguments.csv:
-        print("\n".join(printable(told(answer)) for answer in answers))
+        print("\n".join(printable(format_prediction(answer)) for answer in answers))
 
 
-def show_scores(scores: "Scores | NumberScores", noun: str, *, as_json: bool) -> None:
+def show_scores(scores: "Scores | RegressionScores", noun: str, *, as_json: bool) -> None:
     """Print a model's scores, with the F1 of each class if it has classes.
 
     Args:

@@ -108,7 +108,7 @@ def _offline(arguments: Namespace) -> None:
 
 def _draw(arguments: Namespace) -> None:
     from ..common.io.console import say
-    from ..simulation.leaves import draw_farms
+    from ..simulation.data.leaves import draw_farms
 
     folders = draw_farms(arguments.folder)
     say("Farms that had no photos now have leaves that farmfed drew.")

@@ -120,13 +120,13 @@ def _predict(arguments: Namespace) -> None:
 def _join(arguments: Namespace) -> None:
     _require_extra()
     from ..common.protocol.link import parse_address
-    from ..vertical.links import attend
+    from ..vertical.links import serve_partner
     from ..vertical.partner import Partner
 
     server = parse_address(arguments.server)
     invite = arguments.invite or os.environ.get("FARM_INVITE")
     partner = Partner(arguments.data, arguments.keys, _plan(arguments), arguments.out)
-    attend(partner, arguments.data, server, arguments.name, invite, arguments.wait)
+    serve_partner(partner, arguments.data, server, arguments.name, invite, arguments.wait)
 
 
 def _plan(arguments: Namespace, *more_keys: str) -> Plan:
@@ -139,18 +139,18 @@ def _partners(arguments: Namespace, names: Sequence[str], keys: Sequence[str], p
     """Return what reaches the partners: simulated from the files of `--with`, or else awaited on the network."""
     from ..common.io.files import file_name
     from ..common.protocol.link import parse_address
-    from ..vertical.links import awaited, simulated
+    from ..vertical.links import remote_links, simulated_links
     from ..vertical.partner import Partner
 
     if not arguments.files:
-        return partial(awaited, list(dict.fromkeys(names)), parse_address(arguments.listen), arguments.wait)
+        return partial(remote_links, list(dict.fromkeys(names)), parse_address(arguments.listen), arguments.wait)
     # Next season's files have other names, and stand for the same partners in the same order.
     names = names if len(names or ()) == len(arguments.files) else [file.stem for file in arguments.files]
     if len(set(names)) < len(names):
         raise UserError("The partners' files need different names.")
     files = zip(names, arguments.files, strict=True)
     return partial(
-        simulated, {name: Partner(file, keys, plan, run / "partners" / file_name(name)) for name, file in files}
+        simulated_links, {name: Partner(file, keys, plan, run / "partners" / file_name(name)) for name, file in files}
     )
 
 

@@ -12,7 +12,7 @@ from ..common.data.images.manifest import holds_records
 from ..common.errors import UserError
 from ..common.io.cache import Cache
 from ..common.io.console import say
-from ..common.io.files import cache_home, data_home, refuse_writing_inside, write_atomically
+from ..common.io.files import cache_folder, data_folder, refuse_writing_inside, write_atomically
 from ..common.io.logs import open_log
 from ..common.model.file import MODEL_FILE
 from ..common.model.patches import PatchStore
@@ -27,7 +27,7 @@ from .farm_client import FarmClient
 from .secagg import SecAggClient
 from .state import ClientState
 from .task import Task
-from .transport.channel import UnwelcomeSecretError
+from .transport.channel import InvitationRefusedError
 from .transport.connection import Connection
 from .transport.jobs import JobRunner
 
@@ -73,13 +73,13 @@ class FarmApp:
     def one_run(self) -> Path:
         """Take part in one run, and return the path of the model that it leaves."""
         with self._connection.exclusive_use():
-            patches = PatchStore(cache_home() / "models")
+            patches = PatchStore(cache_folder() / "models")
             patches.forget_older_than(SECONDS_TO_KEEP_PATCHES)
             task = self._load_task()
             jobs = JobRunner(self._folder)
             consent = self._consent
             consent.accountant = PrivacyAccountant(
-                data_home() / "privacy", self._folder.name, task.keys, self._settings.max_epsilon
+                data_folder() / "privacy", self._folder.name, task.keys, self._settings.max_epsilon
             )
             reporter = ConsoleReporter(task, self._settings.out, jobs.on_progress, consent)
             if not self._has_records:
@@ -88,7 +88,7 @@ class FarmApp:
             secagg = SecAggClient(Cryptography(), self._folder, consent)
             farm = FarmClient(Context(task, patches, ClientState(self._folder), reporter, consent, secagg))
             try:
-                self._connection.stay(farm, jobs, reporter)
+                self._connection.run(farm, jobs, reporter)
             finally:
                 jobs.stop()
         return self._settings.out / MODEL_FILE
@@ -105,7 +105,7 @@ class FarmApp:
             self._connection.await_server()
             try:
                 yield self.one_run()
-            except UnwelcomeSecretError:
+            except InvitationRefusedError:
                 raise
             except (UserError, OSError) as error:
                 say(str(error))

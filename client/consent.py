@@ -1,4 +1,4 @@
-"""What a farm agrees to. It judges every request for itself, whatever the server says."""
+"""A farm's consent. It judges every request for itself, whatever the server says."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class DeclinedError(Exception):
 
 @dataclass
 class Consent:
-    """A farm's own terms: how far it trusts the server, and how much privacy it may still spend."""
+    """What a farm agrees to: how far it trusts the server, and how much privacy it may still spend."""
 
     trust: Trust
     accountant: PrivacyAccountant | None = None

@@ -55,7 +55,7 @@ def unknown_classes(labels: Sequence[str], classes: Sequence[str]) -> tuple[str,
     return distinct_classes(label for label, number in zip(labels, numbers, strict=True) if number < 0)
 
 
-def unaliased(labels: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
+def resolve_aliases(labels: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
     """Replace each label that is a key of `aliases`, in any spelling, with the class that it stands for."""
     meanings = {class_key(alias): name for alias, name in aliases.items()}
     names = {label: meanings.get(class_key(label), label) for label in set(labels)}
@@ -72,7 +72,7 @@ def disease_of(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def named_like(labels: Sequence[str], classes: Sequence[str]) -> list[str]:
+def match_crop_prefix(labels: Sequence[str], classes: Sequence[str]) -> list[str]:
     """Add or remove the crop's name on one crop's labels, where only that makes them a model's classes.
 
     The labels come back unchanged if any matches already, if they name several crops, or if no single change makes most

@@ -3,4 +3,4 @@
 MAX_EXAMPLES = 5_000_000
 """The most photos or rows of one farm."""
 MIN_GROUP_SIZE = 5
-"""The fewest examples of a class or category that is summed. With fewer, the sums would be little more than they are."""
+"""The fewest examples of a class or category that is summed. A sum of fewer would show them almost as they are."""

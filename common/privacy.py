@@ -82,7 +82,7 @@ class PrivacyPolicy(ABC):
         return self.level in request.privacy_levels and not request.objection(self.plan)
 
     def is_balanced(self, requests: Iterable[SumRequest]) -> bool:
-        """Tell whether no farm weighs too much in the sum of these requests, as one may once others have dropped out."""
+        """Tell whether no farm weighs too much in the sum of these requests, as one may after dropouts."""
         weights = [request.farm_weight for request in requests if request.farm_weight is not None]
         return len(weights) < 2 or max(weights) <= self.max_weight * sum(weights) + 1e-9
 

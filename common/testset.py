@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .metrics.scores import NumberScores, TestScores
+from .metrics.scores import RegressionScores, TestScores
 from .model.model import Model
 
 
@@ -13,7 +13,7 @@ from .model.model import Model
 class TestSet:
     """What a run needs from a test set, whether of photos or of rows."""
 
-    scores: Callable[[Model], TestScores | NumberScores]
+    scores: Callable[[Model], TestScores | RegressionScores]
     examples: Callable[[Model], tuple[np.ndarray, np.ndarray]]
     """Returns the surrogate's terms and targets. Examples of a class that the model lacks are left out."""
     key: str

@@ -11,10 +11,10 @@ from ..common.errors import UserError
 from ..common.io.cache import Cache
 from ..common.io.console import progress, say
 from ..common.metrics.scores import TestScores, finished_scores
-from ..common.model import surrogate
 from ..common.model.card import ModelCard
 from ..common.model.model import Model
 from ..common.model.onnx.inference import OnnxModel
+from ..common.model.surrogate import surrogate_of
 from ..common.parallel import in_parallel
 from ..common.testset import TestSet
 
@@ -41,8 +41,9 @@ def photo_test_set(photos: Sequence[Photo], cache: Cache) -> TestSet:
         from ..common.data.images.features import FeatureExtractor
 
         labels = np.array(model.card.numbers(labels_for(model.card, photos)))
-        terms = FeatureExtractor(model, cache).each(photos, partial(surrogate.terms, model))
-        return terms[labels >= 0], surrogate.targets(model, labels[labels >= 0])
+        surrogate = surrogate_of(model)
+        terms = FeatureExtractor(model, cache).each(photos, surrogate.terms)
+        return terms[labels >= 0], surrogate.targets(labels[labels >= 0])
 
     return TestSet(partial(evaluate_cached, photos=photos, cache=cache), examples, dataset_key([photos]))
 

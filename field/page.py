@@ -18,11 +18,11 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from ..common.data.images.decode import UnreadablePhotoError, data_url, squeezed, upright
+from ..common.data.images.decode import UnreadablePhotoError, data_url, resize_square, upright
 from ..common.model.onnx.inference import OnnxModel
 from ..common.parallel import WORKERS
 from .heat import SIDE, heat_map
-from .predict import DOUBTS, Diagnosis, combined, diagnosis_from
+from .predict import DOUBTS, Diagnosis, combine_diagnoses, diagnosis_from
 
 MOST_PHOTOS = 12
 MOST_BYTES = 300 * 10**6
@@ -100,7 +100,7 @@ def _diagnose_uploads(model: OnnxModel, uploads: Sequence[UploadFile]) -> dict[s
         except UnreadablePhotoError as error:
             photos.append({"file": upload.filename, "error": str(error)})
             continue
-        outputs = model(squeezed(image, size))
+        outputs = model(resize_square(image, size))
         shown = ImageOps.contain(image, (SIDE, SIDE))
         diagnosis = diagnosis_from(outputs, model.card, upload.filename or "")
         diagnoses.append(diagnosis)
@@ -108,6 +108,6 @@ def _diagnose_uploads(model: OnnxModel, uploads: Sequence[UploadFile]) -> dict[s
         photos.append(asdict(diagnosis) | {"picture": data_url(shown), "heat": heat})
     if not diagnoses:
         return {"verdict": None, "photos": photos}
-    verdict = combined(diagnoses, model.card)
+    verdict = combine_diagnoses(diagnoses, model.card)
     why = DOUBTS[verdict.doubt] if verdict.doubt else None
     return {"verdict": asdict(verdict) | {"why": why}, "photos": photos}

@@ -107,7 +107,7 @@ def diagnosis_from(outputs: Outputs, card: ModelCard, file: str) -> Diagnosis:
     return Diagnosis(**vars(_verdict(outputs.probabilities, card, doubt)), file=file, novelty=novelty)
 
 
-def combined(diagnoses: Sequence[Diagnosis], card: ModelCard) -> Verdict:
+def combine_diagnoses(diagnoses: Sequence[Diagnosis], card: ModelCard) -> Verdict:
     """Return one verdict for several photos of one plant.
 
     They are not independent, so their log probabilities are averaged and not added up.
@@ -127,7 +127,7 @@ def combined(diagnoses: Sequence[Diagnosis], card: ModelCard) -> Verdict:
     return _verdict(probabilities, card, None if probabilities.max() >= card.calibration.sure_above else "close call")
 
 
-def summary_of(answers: Sequence[Diagnosis | Unreadable]) -> list[str]:
+def diagnosis_counts(answers: Sequence[Diagnosis | Unreadable]) -> list[str]:
     """Return closing lines for the user: a count of each answer, and any warning of drift."""
     diagnoses = [answer for answer in answers if isinstance(answer, Diagnosis)]
     counts = Counter(diagnosis.label for diagnosis in diagnoses if diagnosis.sure).most_common()
@@ -140,7 +140,7 @@ def summary_of(answers: Sequence[Diagnosis | Unreadable]) -> list[str]:
     return lines
 
 
-def table_of(answers: Sequence[Diagnosis | Unreadable], card: ModelCard) -> Iterator[list[str | float]]:
+def diagnosis_rows(answers: Sequence[Diagnosis | Unreadable], card: ModelCard) -> Iterator[list[str | float]]:
     """Yield the answers as the rows of a spreadsheet, with the header first."""
     yield ["file", "label", "confidence", "sure", "doubt", "error", *card.classes]
     for answer in answers:

@@ -11,7 +11,7 @@ import uvicorn
 
 from ..common.errors import UserError
 from ..common.io.console import say
-from ..common.io.files import data_home
+from ..common.io.files import data_folder
 from ..common.io.private_file import PrivateFile, load_private_file
 from ..common.model.onnx.inference import OnnxModel
 from ..common.protocol.link import Address
@@ -59,7 +59,7 @@ def serve(model: OnnxModel, address: Address, *, new_link: bool = False) -> None
 
 def _private_key(afresh: bool) -> str:
     """Return the private link's key. It is kept on disk, so that phones' bookmarks outlive a restart."""
-    path = data_home() / "page-key.json"
+    path = data_folder() / "page-key.json"
     if afresh or not path.exists():
         _PageKey(key=secrets.token_urlsafe(16)).save(path)
     return load_private_file(_PageKey, path).key

@@ -13,20 +13,20 @@ from ..common.class_names import MAX_CLASSES, class_numbers, unknown_classes
 from ..common.config.plan import Plan
 from ..common.data.tables.cells import heading_key
 from ..common.data.tables.column import Column
-from ..common.data.tables.examples import read_for, rows_with
+from ..common.data.tables.examples import read_table_for, rows_with
 from ..common.data.tables.schema import Input, Schema
 from ..common.data.tables.table import Table, read_table
-from ..common.data.tables.terms import outside, terms_of
+from ..common.data.tables.terms import out_of_range, terms_of
 from ..common.data.tables.values import date_of
 from ..common.errors import UserError
 from ..common.io.console import say
 from ..common.io.hashing import short_hash
 from ..common.metrics import regression
 from ..common.metrics.calibration import log_softmax
-from ..common.metrics.scores import NumberScores, TestScores, finished_scores
-from ..common.model import surrogate
+from ..common.metrics.scores import RegressionScores, TestScores, finished_scores
 from ..common.model.card import ModelCard
 from ..common.model.model import Model
+from ..common.model.surrogate import surrogate_of
 from ..common.report.pages import figure
 from ..common.testset import TestSet
 
@@ -37,7 +37,7 @@ STEPS = 11
 MOST_WHAT_IFS = 1_000_000
 
 
-def rows_for(schema: Schema, path: Path) -> Table:
+def read_inputs(schema: Schema, path: Path) -> Table:
     """Read a table to predict on, and refuse one that lacks any of the schema's inputs."""
     table = read_table(path, [column.name for column in schema.inputs])
     for column in schema.inputs:
@@ -49,7 +49,7 @@ def rows_for(schema: Schema, path: Path) -> Table:
 def predict_rows(model: Model, table: Table) -> list[Prediction]:
     """Return a table model's prediction for each row."""
     schema = model.card.columns
-    return predictions(model.card, model.logits(terms_of(table, schema.inputs)), outside(table, schema.inputs))
+    return predictions(model.card, model.logits(terms_of(table, schema.inputs)), out_of_range(table, schema.inputs))
 
 
 def predictions(card: ModelCard, answers: np.ndarray, strange: dict[str, np.ndarray]) -> list[Prediction]:
@@ -123,31 +123,32 @@ def what_if(model: Model, table: Table, question: str) -> list[Prediction]:
     ]
 
 
-def evaluate_rows(model: Model, table: Table) -> TestScores | NumberScores:
+def evaluate_rows(model: Model, table: Table) -> TestScores | RegressionScores:
     """Score a table model on the rows that have a target. A column that the table lacks counts as missing."""
     if lacking := [column.name for column in model.card.columns.inputs if not table.has(column.name)]:
         say(f"{table.path} lacks the columns {', '.join(lacking)}, which count as missing.")
-    return scores_of(model.card, model.logits(terms_of(table, model.card.columns.inputs)), table)
+    return score_outputs(model.card, model.logits(terms_of(table, model.card.columns.inputs)), table)
 
 
 def table_test_set(path: Path, plan: Plan) -> TestSet:
     """Read a table as a `TestSet`, which scores models and gives the surrogate model its examples."""
-    table = read_for(plan, path)
+    table = read_table_for(plan, path)
     table.column(plan.target or "")  # Raises if the table lacks it.
 
     def examples(model: Model) -> tuple[np.ndarray, np.ndarray]:
         rows, truth, _ = _truth(model.card, table)
         known = truth < len(model.card.classes) if model.card.classes else slice(None)
-        return terms_of(table.take(rows[known]), model.card.columns.inputs), surrogate.targets(model, truth[known])
+        terms = terms_of(table.take(rows[known]), model.card.columns.inputs)
+        return terms, surrogate_of(model).targets(truth[known])
 
     return TestSet(partial(evaluate_rows, table=table), examples, short_hash(path.read_bytes()))
 
 
-def scores_of(card: ModelCard, answers: np.ndarray, table: Table) -> TestScores | NumberScores:
+def score_outputs(card: ModelCard, answers: np.ndarray, table: Table) -> TestScores | RegressionScores:
     """Score a model's raw outputs, one for each row of the table. A class that the model lacks counts as a mistake."""
     rows, truth, classes = _truth(card, table)
     if not classes:
-        return regression.number_scores(regression.error_sums(answers[rows, 0], truth), card.columns.target)
+        return regression.regression_scores(regression.error_sums(answers[rows, 0], truth), card.columns.target)
     probabilities = _probabilities(card, answers[rows])
     return finished_scores(probabilities, probabilities.max(axis=1) >= card.calibration.sure_above, truth, classes)
 
@@ -166,7 +167,7 @@ def _truth(card: ModelCard, table: Table) -> tuple[np.ndarray, np.ndarray, tuple
     return rows, np.array(class_numbers(names, classes))[codes], classes
 
 
-def told(prediction: Prediction) -> str:
+def format_prediction(prediction: Prediction) -> str:
     """Return a prediction as one line for the user."""
     if "error" in prediction:
         return f"row {prediction['row']}: {prediction['error']}"
@@ -183,7 +184,7 @@ def told(prediction: Prediction) -> str:
     return f"row {prediction['row']}{at}: {answer}{beyond}"
 
 
-def as_rows(answers: list[Prediction]) -> Iterator[list[Any]]:
+def prediction_rows(answers: list[Prediction]) -> Iterator[list[Any]]:
     """Yield predictions as the rows of a spreadsheet, with the header first."""
     flat = [
         {key: value for key, value in record.items() if key != "probabilities"}

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
-from ..common.class_names import class_numbers, unaliased, unknown_classes
+from ..common.class_names import class_numbers, resolve_aliases, unknown_classes
 from ..common.errors import UserError
 from ..common.io.console import counted, duration, say
 from ..common.privacy import policy_of
@@ -138,7 +138,7 @@ class Membership:
                 del self._state.members[farm]
 
     def _classes_of(self, dataset: DatasetInfo) -> list[str]:
-        return unaliased(dataset.classes, self._state.plan.aliases)
+        return resolve_aliases(dataset.classes, self._state.plan.aliases)
 
     def _objection(self, farm: str, dataset: DatasetInfo) -> str | None:
         """Say why a farm with this data cannot take part, if it cannot."""
@@ -153,7 +153,7 @@ class Membership:
             return f"It has {counted(len(dataset.classes), 'class')}, and the plan asks for {plan.min_classes}."
         if self._state.classes and not dataset.classes:
             return "It has no classes, and the run learns classes."
-        places = class_numbers(self._classes_of(dataset), unaliased(plan.classes, plan.aliases))
+        places = class_numbers(self._classes_of(dataset), resolve_aliases(plan.classes, plan.aliases))
         if plan.classes and max(places, default=-1) < 0:
             return "It has none of the plan's classes."
         return None

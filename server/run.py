@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from ..common.arrays import Arrays
-from ..common.metrics.scores import NumberScores, Scores
+from ..common.metrics.scores import RegressionScores, Scores
 from ..common.model.card import ModelCard
 from ..common.model.model import Model
 from ..common.model.patches import make_patch
@@ -59,7 +59,7 @@ class InitialModel(NamedTuple):
 class Evaluation(NamedTuple):
     """How a model does on the farms' held-out examples."""
 
-    scores: Scores | NumberScores
+    scores: Scores | RegressionScores
     temperature: float | None
     """The one that calibrates it best, if it classifies and any example was scored."""
 

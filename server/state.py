@@ -8,7 +8,7 @@ from ..common.arrays import Arrays, add_prefix, select_prefix
 from ..common.config.plan import Plan
 from ..common.errors import UserError, reason
 from ..common.metrics.gain import Gain
-from ..common.metrics.scores import NumberScores, Scores, TestScores
+from ..common.metrics.scores import RegressionScores, Scores, TestScores
 from ..common.protocol.requests.control import DatasetInfo
 
 IF_DAMAGED = "Restore it from a backup, or start again with another --out."
@@ -66,12 +66,12 @@ class RunState(BaseModel):
     initial_model: str = ""
     model: str = ""
     """The version of the last good model."""
-    scores: Scores | NumberScores | None = None
+    scores: Scores | RegressionScores | None = None
     """That model's, on held-out examples."""
-    first_scores: Scores | NumberScores | None = None
+    first_scores: Scores | RegressionScores | None = None
     """The same before any rounds."""
     gain: Gain | None = None
-    test_scores: TestScores | NumberScores | None = None
+    test_scores: TestScores | RegressionScores | None = None
 
     stages: dict[str, dict[str, Any]] = {}
     stage_arrays: Arrays = Field(default={}, exclude=True)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock
 from pydantic import BaseModel
 
-from ..common.io.credentials import server_home
+from ..common.io.credentials import server_folder
 from ..common.io.files import is_locked, write_atomically
 from .auth.invitations import invited_farms
 
@@ -31,7 +31,7 @@ class ServerStatus(BaseModel):
 @contextmanager
 def status_publisher() -> Iterator[Callable[[ServerStatus], None]]:
     """Mark this server as running, and yield a function that writes its status whenever that has changed."""
-    path = server_home() / "running" / f"{os.getpid()}.json"
+    path = server_folder() / "running" / f"{os.getpid()}.json"
     published = None
 
     def publish(status: ServerStatus) -> None:
@@ -51,7 +51,7 @@ def status_publisher() -> Iterator[Callable[[ServerStatus], None]]:
 def running_servers() -> list[ServerStatus]:
     """Return the status of each server that is running on this account."""
     servers = []
-    for path in sorted((server_home() / "running").glob("*.json")):
+    for path in sorted((server_folder() / "running").glob("*.json")):
         if is_locked(path.with_suffix(".lock")):
             with suppress(FileNotFoundError):
                 servers.append(ServerStatus.model_validate_json(path.read_bytes()))

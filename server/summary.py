@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ..common.class_names import unaliased
+from ..common.class_names import resolve_aliases
 from ..common.io.files import write_atomically
 from ..common.metrics.scores import Scores
 from ..common.privacy import policy_of
@@ -47,7 +47,9 @@ def summary_of(state: RunState, stage_parts: Iterable[dict[str, Any]]) -> dict[s
         "classes_carried_over": [],
         "scored_on": "test" if state.test_scores else "held-out",
         **dict(scores),
-        "focus_recall": scores.mean_recall(unaliased(plan.focus, plan.aliases)) if isinstance(scores, Scores) else None,
+        "focus_recall": scores.mean_recall(resolve_aliases(plan.focus, plan.aliases))
+        if isinstance(scores, Scores)
+        else None,
         "table": None,
         "held_out": state.scores,
         "first_model": state.first_scores,

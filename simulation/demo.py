@@ -21,8 +21,8 @@ from ..common.errors import UserError
 from ..common.io.console import say
 from ..common.io.files import refuse_writing_inside
 from ..server.runs import next_run_folder
-from .leaves import DISEASES, draw_farms, draw_folder
-from .partition import dirichlet_partition
+from .data.leaves import DISEASES, draw_farms, draw_folder
+from .data.partition import dirichlet_partition
 
 FARMS = 3
 ROUNDS = 5

@@ -20,10 +20,10 @@ from ..common.config.plan_file import load_plan
 from ..common.errors import UserError
 from ..common.io.console import log_to, no_progress, say
 from ..server.checkpoint import RunFolder
-from ..server.transport.client_manager import ClientManager, Result
+from ..server.transport.client_manager import ClientManager, ResultT
+from .data.source import PartitionedData, Source
 from .null_crypto import NullCryptography
 from .simulate import partition_data, run_simulation
-from .source import PartitionedData, Source
 from .transport import VirtualClientManager, VirtualFarm, virtual_client
 
 RunConfigItems = tuple[tuple[str, object], ...]
@@ -47,7 +47,7 @@ class _FarmOnNode(Client):
 class _NodeClientManager(VirtualClientManager):
     """Lets the virtual farms work side by side, since they are in other processes."""
 
-    def each(self, work: Callable[[str], Result], farms: Sequence[str]) -> Iterator[Result]:
+    def each(self, work: Callable[[str], ResultT], farms: Sequence[str]) -> Iterator[ResultT]:
         with ThreadPoolExecutor(FARMS_AT_ONCE) as pool:
             yield from pool.map(work, farms)
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..common.errors import UserError
-from ..common.io.files import cache_home, write_atomically
+from ..common.io.files import cache_folder, write_atomically
 
 NO_RAY = 'Ray is not installed. In farmfed\'s folder: pip install ".[ray]"'
 
@@ -23,7 +23,7 @@ def run_offline(command: Sequence[str]) -> int:
     from huggingface_hub.constants import HF_HOME
 
     # Ray asks cloud metadata addresses where it runs, unless this file is in the home folder.
-    write_atomically((home := cache_home().resolve() / "flower") / "ray_bootstrap_config.yaml", b"{}")
+    write_atomically((home := cache_folder().resolve() / "flower") / "ray_bootstrap_config.yaml", b"{}")
     defaults = {"FARMFED_HOME": str(home), "HF_HOME": HF_HOME}
     if command[0] == "flwr":
         # A Ray of its own, on loopback, whatever cluster runs here or once did.

@@ -15,7 +15,7 @@ from ..server.checkpoint import RunFolder
 from ..server.pipeline import run_pipeline
 from ..server.runs import DEFAULT_RUNS, open_run
 from ..server.transport.client_manager import ClientManager
-from .source import PartitionedData, Source
+from .data.source import PartitionedData, Source
 from .transport import VirtualClientManager
 
 PARTITION_FILE = "partition.json"
@@ -49,7 +49,7 @@ def partition_data(source: Source, plan: Plan) -> PartitionedData:
     """Partition the source among virtual farms: as a table if the plan has a target, and else as photos."""
     # Each kind of data has libraries that the other does without.
     if plan.target:
-        from .tables import partition_table
+        from .data.tables import partition_table
 
         return partition_table(source, plan)
     if holds_records(source.data):
@@ -57,7 +57,7 @@ def partition_data(source: Source, plan: Plan) -> PartitionedData:
             f"{source.data} has no row of headings with 'file' and 'label', as a list of photos would. "
             "For a table of records, give --target."
         )
-    from .photos import partition_photos
+    from .data.photos import partition_photos
 
     return partition_photos(source, plan)
 

@@ -62,7 +62,7 @@ def krum(updates: UpdatesByFarm, weights: WeightsByFarm, hostile: int) -> Robust
     return change, dict.fromkeys(farms, 0.0) | shares
 
 
-COMBINERS: dict[str, Callable[[UpdatesByFarm, WeightsByFarm, int], RobustAggregate]] = {
+ROBUST_AGGREGATORS: dict[str, Callable[[UpdatesByFarm, WeightsByFarm, int], RobustAggregate]] = {
     "clip": clipped_mean,
     "median": median,
     "trimmed-mean": trimmed_mean,

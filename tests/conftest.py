@@ -20,8 +20,8 @@ from farmfed.common.model.file import load_model
 from farmfed.common.model.network.pretrained import hub_file
 from farmfed.server.pipeline import run_pipeline
 from farmfed.server.runs import open_run
-from farmfed.simulation.leaves import DISEASES, draw_folder
-from farmfed.simulation.partition import farm_names
+from farmfed.simulation.data.leaves import DISEASES, draw_folder
+from farmfed.simulation.data.partition import farm_names
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -13,7 +13,7 @@ from relay import Relay
 
 from farmfed.server.checkpoint import RunFolder
 from farmfed.server.stages.rounds.state import RoundsState
-from farmfed.simulation.leaves import draw_folder
+from farmfed.simulation.data.leaves import draw_folder
 
 
 def summary_of(account):

@@ -11,7 +11,7 @@ from ..common.data.tables.table import Table
 from ..common.data.tables.terms import levels_of, terms_of
 from ..common.errors import UserError
 from ..common.limits import MIN_GROUP_SIZE
-from .sealed import step_for
+from .encryption import step_for
 
 MIN_KEYS = 20
 SPARE_KEYS = 5

@@ -12,20 +12,20 @@ import numpy as np
 from ..common.config.plan import Plan
 from ..common.data.tables.examples import examples_in
 from ..common.data.tables.table import Table, read_table
-from ..common.data.tables.terms import outside, terms_of
+from ..common.data.tables.terms import out_of_range, terms_of
 from ..common.errors import UserError
 from ..common.io.console import counted, say
-from ..field.tables import Prediction, predictions, scores_of
+from ..field.tables import Prediction, predictions, score_outputs
 from . import requests
 from .block import require_keys
 from .keys import PsiClient, keys_of
-from .links import Link
+from .links import PartnerLink
 from .outcome import write_outcome
 from .parts import PART_FILE, LeadPart, load_part
 from .products import common_keys
 from .training import train_jointly
 
-Partners = Callable[[], AbstractContextManager[list[Link]]]
+Partners = Callable[[], AbstractContextManager[list[PartnerLink]]]
 """Opens a link to each partner, for the length of a `with` block."""
 
 
@@ -61,7 +61,7 @@ def train(
                 raise UserError(f"The partners have none of the keys in {test}. The model is saved in {out}.")
             if seen := len(counts.keys() & test_keys):
                 say(f"{test} has {counted(seen, 'key')} that the model learnt from, so its score flatters.")
-            outcome.test = scores_of(part.card, outputs, test_table.take(rows))
+            outcome.test = score_outputs(part.card, outputs, test_table.take(rows))
         return write_outcome(out, part, outcome, links)
 
 
@@ -98,7 +98,7 @@ def _psi_client(keys: Sequence[str]) -> PsiClient:
 
 
 def _joint_outputs(
-    part: LeadPart, table: Table, links: Sequence[Link], shared: set[str]
+    part: LeadPart, table: Table, links: Sequence[PartnerLink], shared: set[str]
 ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """Add up the farm's and the partners' outputs for the rows whose keys are in `shared`.
 
@@ -113,11 +113,11 @@ def _joint_outputs(
     for column in part.card.columns.inputs:
         table.column(column.name)  # Raises if the column is missing.
     outputs = part.outputs(terms_of(joined, part.inputs)) + part.bias
-    out_of_range = outside(joined, part.inputs)
+    is_outside = out_of_range(joined, part.inputs)
     for link in links if keys else ():
         reply = link.request_arrays(
             requests.PartialPredictionRequest(model=part.model), [json.dumps(dict.fromkeys(keys, 1)).encode()]
         )
         outputs += reply["answers"].reshape(len(keys), -1)[places[rows]]
-        out_of_range[f"the columns of {link.name}"] = reply["outside"].reshape(len(keys))[places[rows]] > 0
-    return rows, outputs, out_of_range
+        is_outside[f"the columns of {link.name}"] = reply["outside"].reshape(len(keys))[places[rows]] > 0
+    return rows, outputs, is_outside

@@ -28,7 +28,7 @@ PATIENCE_SECONDS = 180
 
 
 @dataclass
-class Link:
+class PartnerLink:
     """The farm's handle on one partner, which sends it requests and counts the bytes each way."""
 
     name: str
@@ -70,13 +70,13 @@ class Link:
 
 
 @contextmanager
-def simulated(partners: Mapping[str, Partner]) -> Iterator[list[Link]]:
+def simulated_links(partners: Mapping[str, Partner]) -> Iterator[list[PartnerLink]]:
     """Yield a link to each of these partners, which run in this process."""
-    yield [Link(name, VirtualFarm(name, partner.to_client()), partner) for name, partner in partners.items()]
+    yield [PartnerLink(name, VirtualFarm(name, partner.to_client()), partner) for name, partner in partners.items()]
 
 
 @contextmanager
-def awaited(names: Sequence[str], address: Address, wait: float) -> Iterator[list[Link]]:
+def remote_links(names: Sequence[str], address: Address, wait: float) -> Iterator[list[PartnerLink]]:
     """Listen until the named partners have connected, yield a link to each, and dismiss them afterwards.
 
     Only those named are sent any request, whoever else has an invitation.
@@ -95,7 +95,7 @@ def awaited(names: Sequence[str], address: Address, wait: float) -> Iterator[lis
                     f"{absent[0]} did not come in {duration(wait)}. It needs `farm-server invite {absent[0]}`."
                 )
             time.sleep(0.1)
-        links = [Link(name, clients.proxy(name)) for name in names]
+        links = [PartnerLink(name, clients.proxy(name)) for name in names]
         farewell = requests.LeaveRequest(failure="The farm has stopped, and its own log says why.")
         for link in links:
             farewells.callback(link.proxy.reconnect, ReconnectIns(seconds=None), None, None)
@@ -110,7 +110,9 @@ def awaited(names: Sequence[str], address: Address, wait: float) -> Iterator[lis
                     link.ask(farewell, patience=5)
 
 
-def attend(partner: Partner, data: Path, server: Address, name: str | None, invite: str | None, wait: float) -> None:
+def serve_partner(
+    partner: Partner, data: Path, server: Address, name: str | None, invite: str | None, wait: float
+) -> None:
     """Connect a partner to the farm, and answer the farm's requests for one training or one prediction.
 
     Args:
@@ -125,6 +127,6 @@ def attend(partner: Partner, data: Path, server: Address, name: str | None, invi
     with connection.exclusive_use():
         jobs = JobRunner(connection.folder)
         try:
-            connection.stay(partner, jobs, partner)
+            connection.run(partner, jobs, partner)
         finally:
             jobs.stop()

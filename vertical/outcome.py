@@ -12,11 +12,11 @@ from pydantic_core import to_jsonable_python
 from ..common.data.tables.effects import effects_of
 from ..common.io.console import say
 from ..common.io.files import write_atomically
-from ..common.metrics.scores import NumberScores, TestScores
+from ..common.metrics.scores import RegressionScores, TestScores
 from ..common.report.run import write_report
 from ..server.checkpoint import SUMMARY_FILE
 from ..server.summary import FORMAT_VERSION
-from .links import Link
+from .links import PartnerLink
 from .parts import LeadPart
 
 
@@ -31,10 +31,10 @@ class TrainingOutcome:
     error_alone: float
     """The same for a model of the farm's own columns."""
     partners_penalty: float
-    test: TestScores | NumberScores | None = None
+    test: TestScores | RegressionScores | None = None
 
 
-def write_outcome(out: Path, part: LeadPart, outcome: TrainingOutcome, links: Sequence[Link]) -> dict[str, Any]:
+def write_outcome(out: Path, part: LeadPart, outcome: TrainingOutcome, links: Sequence[PartnerLink]) -> dict[str, Any]:
     """Write the summary and the report into the folder `out`, tell the user the scores, and return the summary."""
     schema = part.card.columns
     classes = part.card.classes

@@ -10,16 +10,16 @@ from flwr.common import NDArrays, Scalar
 from ..common.config.plan import Plan
 from ..common.data.tables.examples import inputs_in
 from ..common.data.tables.table import read_table
-from ..common.data.tables.terms import outside, terms_of
+from ..common.data.tables.terms import out_of_range, terms_of
 from ..common.errors import BadMessageError, UserError
 from ..common.io.console import counted, say
 from ..common.limits import MAX_EXAMPLES
 from ..common.protocol.compression import pack
 from . import requests
 from .block import ColumnBlock, require_keys
+from .encryption import KeyHolder, Multiplier, keys_at_once
 from .keys import PsiServer, keys_of
 from .parts import PART_FILE, ModelPart, load_part
-from .sealed import Multiplier, Sealer, keys_at_once
 
 
 class Partner(NumPyClient):
@@ -45,7 +45,7 @@ class Partner(NumPyClient):
         self._psi_server = PsiServer(list(self._row_of))
         self._block: ColumnBlock | None = None
         self._terms_by_key = self._sums = np.empty((0, 0), np.int64)
-        self._key_holder = Sealer()
+        self._key_holder = KeyHolder()
         self._multiplier: Multiplier | None = None
 
     def fit(self, parameters: NDArrays, config: dict[str, Scalar]) -> tuple[NDArrays, int, dict[str, Scalar]]:
@@ -89,7 +89,7 @@ class Partner(NumPyClient):
             case requests.EncryptedColumnsRequest(), []:
                 return [
                     self._key_holder.public_key,
-                    *self._key_holder.sealed(self._sums[request.start :][: keys_at_once(block.width)]),
+                    *self._key_holder.encrypt(self._sums[request.start :][: keys_at_once(block.width)]),
                 ]
             case requests.EncryptedProductsRequest(), [public_key, *ciphertexts]:
                 require_keys(len(self._terms_by_key), request.width)
@@ -99,7 +99,7 @@ class Partner(NumPyClient):
                 is_last_batch = request.start + keys_at_once(request.width) >= len(self._terms_by_key)
                 return self._multiplier.products() if is_last_batch else []
             case requests.DecryptedProductsRequest(), _:
-                return [pack({"products": self._key_holder.opened(attached, block.width)})]
+                return [pack({"products": self._key_holder.decrypt(attached, block.width)})]
             case requests.SavePartRequest(), [] if np.shape(request.weights)[1:] == (block.width - 1,):
                 ModelPart(model=request.model, keys=self._keys, inputs=block.inputs, weights=request.weights).save(
                     self._out / request.model / PART_FILE
@@ -132,7 +132,7 @@ class Partner(NumPyClient):
         table = self._table.take(self._rows(keys))
         for column in part.inputs:
             table.column(column.name)  # Raises if the column is missing.
-        is_outside = np.any([np.zeros(len(keys)), *outside(table, part.inputs).values()], axis=0)
+        is_outside = np.any([np.zeros(len(keys)), *out_of_range(table, part.inputs).values()], axis=0)
         say(f"{self._table.path}: answering for {counted(len(keys), 'key')}.")
         return pack({"answers": part.outputs(terms_of(table, part.inputs)), "outside": is_outside.astype(np.int64)})
 

@@ -10,12 +10,12 @@ import numpy as np
 from ..common.io.console import progress
 from . import requests
 from .block import ColumnBlock
+from .encryption import KeyHolder, keys_at_once
 from .keys import PsiClient
-from .links import Link
-from .sealed import Sealer, keys_at_once
+from .links import PartnerLink
 
 
-def common_keys(psi_client: PsiClient, link: Link, key_columns: int) -> set[str]:
+def common_keys(psi_client: PsiClient, link: PartnerLink, key_columns: int) -> set[str]:
     """Return the farm's keys that this partner has too, by private set intersection.
 
     Args:
@@ -27,7 +27,9 @@ def common_keys(psi_client: PsiClient, link: Link, key_columns: int) -> set[str]
     return psi_client.intersection(setup, response)
 
 
-def joint_gram(block: ColumnBlock, counts: Mapping[str, int], links: Sequence[Link]) -> tuple[np.ndarray, list[slice]]:
+def joint_gram(
+    block: ColumnBlock, counts: Mapping[str, int], links: Sequence[PartnerLink]
+) -> tuple[np.ndarray, list[slice]]:
     """Compute the Gram matrix of all parties' columns.
 
     Args:
@@ -44,21 +46,21 @@ def joint_gram(block: ColumnBlock, counts: Mapping[str, int], links: Sequence[Li
     ends = list(accumulate(map(len, grams), initial=block.width))
     places = list(map(slice, ends, ends[1:]))
     gram = np.zeros((ends[-1], ends[-1]))
-    key_holder = Sealer()
+    key_holder = KeyHolder()
     sums = block.sums_by_key()
     farm_place = slice(0, block.width)
     gram[farm_place, farm_place] = block.gram()
 
     def encrypt_at_farm(start: int) -> list[bytes]:
-        return [key_holder.public_key, *key_holder.sealed(sums[start:][: keys_at_once(block.width)])]
+        return [key_holder.public_key, *key_holder.encrypt(sums[start:][: keys_at_once(block.width)])]
 
-    def encrypt_at_partner(link: Link, start: int) -> list[bytes]:
+    def encrypt_at_partner(link: PartnerLink, start: int) -> list[bytes]:
         return link.ask(requests.EncryptedColumnsRequest(start=start))
 
     for link, place, partner_gram in zip(links, places, grams, strict=True):
         gram[place, place] = partner_gram
         products = _encrypted_products(encrypt_at_farm, block.width, link, len(counts))
-        gram[farm_place, place] = key_holder.opened(products, block.width) * block.step**2
+        gram[farm_place, place] = key_holder.decrypt(products, block.width) * block.step**2
     # Between two partners, the farm only relays ciphertexts and is told the products.
     for (encrypting, rows), (multiplying, columns) in combinations(zip(links, places, strict=True), 2):
         width = 1 + rows.stop - rows.start  # With the partner's column of ones.
@@ -68,7 +70,7 @@ def joint_gram(block: ColumnBlock, counts: Mapping[str, int], links: Sequence[Li
     return np.triu(gram) + np.triu(gram, 1).T, places
 
 
-def _encrypted_products(encrypt: Callable[[int], list[bytes]], width: int, link: Link, keys: int) -> list[bytes]:
+def _encrypted_products(encrypt: Callable[[int], list[bytes]], width: int, link: PartnerLink, keys: int) -> list[bytes]:
     """Have a partner multiply its columns with another party's encrypted ones, and return the encrypted products.
 
     Args:

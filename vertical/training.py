@@ -13,7 +13,7 @@ from ..common.model.card import ModelCard
 from . import requests
 from .block import ColumnBlock
 from .fit import JointFit, fit_ridge, logit_weights
-from .links import Link
+from .links import PartnerLink
 from .outcome import TrainingOutcome
 from .parts import LeadPart
 from .products import joint_gram
@@ -23,7 +23,7 @@ NORMAL_MARGIN = 1.645
 
 
 def train_jointly(
-    examples: Examples, key_of_row: np.ndarray, counts: dict[str, int], links: list[Link], keys: tuple[str, ...]
+    examples: Examples, key_of_row: np.ndarray, counts: dict[str, int], links: list[PartnerLink], keys: tuple[str, ...]
 ) -> tuple[LeadPart, TrainingOutcome]:
     """Fit the model to all parties' columns, and send each partner its weights.
 

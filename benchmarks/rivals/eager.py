@@ -14,7 +14,8 @@ from farmfed.common.model.network.blocks import CBAM, MobileViT, SpatialAttentio
 
 def plain_hybrid() -> Callable[[torch.Tensor], torch.Tensor]:
     backbone = timm.create_model("efficientnet_b0", num_classes=0, global_pool="").eval()
-    mobilevit, head = MobileViT(1280).eval(), torch.nn.Linear(1280, 7)
+    mobilevit = MobileViT(1280).eval()
+    head = torch.nn.Linear(1280, 7)
     attention = torch.nn.Sequential(CBAM(1280), SpatialAttention(3, (1, 2, 3))).eval()
 
     @torch.inference_mode()

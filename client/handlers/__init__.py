@@ -1,4 +1,4 @@
-"""The functions that answer requests. Each module ends with a table of its own, and a task joins those that it needs."""
+"""The functions that answer requests. Each module ends with their table, and a task joins those that it needs."""
 
 from . import classes, control, rounds, scoring
 

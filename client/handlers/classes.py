@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...common.arrays import Arrays
-from ...common.class_names import class_numbers, unaliased
+from ...common.class_names import class_numbers, resolve_aliases
 from ...common.metrics.scores import jensen_shannon
 from ...common.protocol.requests.classes import ClassCountsRequest, DivergenceReply, DivergenceRequest
 from ..context import Context
@@ -16,7 +16,7 @@ def _class_counts(request: ClassCountsRequest, context: Context) -> Arrays:
             f"No other farm has {request.plan.noun}s of {', '.join(request.alone_in)}. "
             "The sums for such a class come from this farm alone, and masks cannot hide that."
         )
-    numbers = np.array(class_numbers(unaliased(context.task.labels, request.plan.aliases), list(request.places)))
+    numbers = np.array(class_numbers(resolve_aliases(context.task.labels, request.plan.aliases), list(request.places)))
     places = np.array(list(request.places.values()), int)[numbers[(numbers >= 0) & ~context.withheld(request)]]
     return {"counts": np.bincount(places.clip(max=request.classes), minlength=request.classes).astype(np.int64)}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...common.arrays import Arrays
 from ...common.data.tables.cells import heading_key
-from ...common.data.tables.examples import Examples, hashed
+from ...common.data.tables.examples import Examples, hash64
 from ...common.data.tables.personal import may_leave
 from ...common.data.tables.schema import LONGEST_LEVEL, Input
 from ...common.data.tables.terms import levels_of, numbers_of
@@ -25,7 +25,7 @@ from .table_data import TableData
 def offered_numbers(examples: Examples, column: Input) -> np.ndarray:
     """Return the values of an input or of the target. A column that the farm withholds is missing in every row."""
     is_target = heading_key(column.name) == heading_key(examples.plan.target or "")
-    return numbers_of(examples.table if is_target else examples.offered, column)
+    return numbers_of(examples.table if is_target else examples.input_table, column)
 
 
 def _column_moments(request: ColumnMomentsRequest, context: Context[TableData]) -> Arrays:
@@ -64,7 +64,7 @@ def _matching(
 ) -> Iterator[tuple[int, str, int]]:
     """Yield each category that may leave the farm and has one of the prefixes: that one's place, its name and rows."""
     examples = context.task.examples
-    if not examples.offered.has(heading):
+    if not examples.input_table.has(heading):
         return
     place_of = {prefix: place for place, prefix in enumerate(request.prefixes[heading])}
     names, places = levels_of(examples.table, heading)
@@ -74,7 +74,7 @@ def _matching(
 
 
 def _digest(name: str) -> bytes:
-    return hashed(name).to_bytes(8)
+    return hash64(name).to_bytes(8)
 
 
 HANDLERS: Handlers = {

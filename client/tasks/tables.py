@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ...common.class_names import distinct_classes
 from ...common.config.plan import Plan
-from ...common.data.tables.examples import examples_in, read_for
+from ...common.data.tables.examples import examples_in, read_table_for
 from ...common.data.tables.schema import FOLDS
 from ...common.data.tables.table import Table
 from ...common.data.tables.terms import terms_of
@@ -61,14 +61,14 @@ class TableTask(TableData):
         self.tell = tell
         self._read = read
         self._plan: Plan | None = None
-        self._terms = lru_cache(1)(lambda inputs: terms_of(self.examples.offered, inputs))
+        self._terms = lru_cache(1)(lambda inputs: terms_of(self.examples.input_table, inputs))
 
     @classmethod
     def from_file(cls, path: Path) -> Self:
         """Make the task of a farm whose process has nothing else to do."""
         # A table's products are too narrow to gain from threads, which only spin where farms share a machine.
         threadpool_limits(1, "blas")
-        return cls(lambda plan: read_for(plan, path))
+        return cls(lambda plan: read_table_for(plan, path))
 
     def prepare(self, plan: Plan) -> None:
         if not plan.target:

@@ -25,11 +25,11 @@ class RefusedError(UserError):
     """The server does not let this farm in. The message gives its reason."""
 
 
-class UnwelcomeSecretError(RefusedError):
+class InvitationRefusedError(RefusedError):
     """The server refused the farm because its invitation is unknown or revoked."""
 
 
-_REFUSALS = {grpc.StatusCode.UNAUTHENTICATED: UnwelcomeSecretError, grpc.StatusCode.FAILED_PRECONDITION: RefusedError}
+_REFUSALS = {grpc.StatusCode.UNAUTHENTICATED: InvitationRefusedError, grpc.StatusCode.FAILED_PRECONDITION: RefusedError}
 
 
 def fetch_certificate(server: Address) -> x509.Certificate:

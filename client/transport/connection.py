@@ -14,10 +14,10 @@ from flwr.client import NumPyClient
 from ...common.errors import UserError, reason
 from ...common.io.console import duration, printable, say
 from ...common.io.credentials import Invitation, checked_farm_name, pin_of
-from ...common.io.files import data_home, exclusive_use, private_folder, write_atomically
+from ...common.io.files import data_folder, exclusive_use, private_folder, write_atomically
 from ...common.io.hashing import short_hash
 from ...common.protocol.link import PROTOCOL, Address, Greeting, JobStatus, Poll
-from .channel import LinkDownError, UnwelcomeSecretError, answer_polls, fetch_certificate
+from .channel import InvitationRefusedError, LinkDownError, answer_polls, fetch_certificate
 from .jobs import JobRunner
 from .keyring import Keyring, local_invitation
 
@@ -57,7 +57,7 @@ class Connection:
         self._name = checked_farm_name(name or f"{printable(self._data.name)[:40]}-{farm_id[:4]}")
         self._keyring = Keyring(farm_id, invite)
         self._invitation: Invitation | None = None
-        self.folder = private_folder(data_home() / "farms" / farm_id)
+        self.folder = private_folder(data_folder() / "farms" / farm_id)
         """Where this farm keeps its private files."""
         self.on_invitation: Callable[[bool], None] = lambda is_local: None
         """Called before each greeting, with whether the server is on this machine and account."""
@@ -76,7 +76,7 @@ class Connection:
             else:
                 return
 
-    def stay(self, farm: NumPyClient, jobs: JobRunner, watcher: ConnectionWatcher) -> None:
+    def run(self, farm: NumPyClient, jobs: JobRunner, watcher: ConnectionWatcher) -> None:
         """Run the server's jobs until the farm is done, reconnecting whenever the connection breaks.
 
         Args:
@@ -139,7 +139,7 @@ class Connection:
         )
         try:
             answer_polls(self._server, certificate, greeting, answer)
-        except UnwelcomeSecretError:
+        except InvitationRefusedError:
             self._keyring.forget(invitation)
             raise
 

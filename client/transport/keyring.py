@@ -9,7 +9,7 @@ from pydantic import Field
 
 from ...common.errors import UserError
 from ...common.io.credentials import Invitation, LocalKey, local_key_file
-from ...common.io.files import data_home
+from ...common.io.files import data_folder
 from ...common.io.hashing import short_hash
 from ...common.io.private_file import PrivateFile, load_private_file
 from ...common.protocol.link import Address
@@ -31,7 +31,7 @@ class Keyring:
 
     def __init__(self, farm: str, code: str | None) -> None:
         self._farm = farm
-        self._folder = data_home() / "invitations"
+        self._folder = data_folder() / "invitations"
         self._given = self._store(code) if code else None
 
     def invitation_for(self, pin: str, server: Address) -> Invitation:

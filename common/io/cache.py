@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from ..errors import UserError
-from .files import cache_home, private_folder
+from .files import cache_folder, private_folder
 
 DEFAULT_GIGABYTES = 10
 PAGE_BYTES = 16384
@@ -38,7 +38,7 @@ class Cache:
     """
 
     def __init__(self, folder: Path | None = None, limit: int | None = None) -> None:
-        self.folder = private_folder(folder or cache_home())
+        self.folder = private_folder(folder or cache_folder())
         path = self.folder / "photos-1.sqlite"
         self._opened_at = time.time()
         self._lock = threading.Lock()

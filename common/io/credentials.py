@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..errors import UserError
-from .files import data_home, require_known_format
+from .files import data_folder, require_known_format
 from .private_file import PrivateFile
 
 CODE_VERSION = 1
@@ -71,14 +71,14 @@ class LocalKey(PrivateFile):
     invitation: Invitation
 
 
-def server_home() -> Path:
+def server_folder() -> Path:
     """Return the folder of the server's key, certificate and invitations."""
-    return data_home() / "server"
+    return data_folder() / "server"
 
 
 def local_key_file() -> Path:
     """Return the path of the server's `LocalKey`."""
-    return server_home() / "local-key.json"
+    return server_folder() / "local-key.json"
 
 
 def checked_farm_name(name: str) -> str:

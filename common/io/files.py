@@ -16,13 +16,13 @@ from ..errors import UserError
 LOCK_FILE = ".lock"
 
 
-def cache_home() -> Path:
+def cache_folder() -> Path:
     """Return the user's cache folder, which holds only what can be computed or fetched again."""
     home = os.environ.get("FARMFED_HOME")
     return Path(home, "cache") if home else platformdirs.user_cache_path("farmfed", appauthor=False)
 
 
-def data_home() -> Path:
+def data_folder() -> Path:
     """Return the user's data folder, which holds credentials, and a farm's log and place in the current run."""
     home = os.environ.get("FARMFED_HOME")
     return Path(home, "data") if home else platformdirs.user_data_path("farmfed", appauthor=False)

@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Arrays
 from ..data.tables.schema import COVERAGE, Input
 from .gain import Gain
-from .scores import NumberScores, confusion_counts
+from .scores import RegressionScores, confusion_counts
 
 MISS_BINS = np.geomspace(1e-6, 100, 1024)
 """The upper edges of a histogram of absolute errors."""
@@ -30,14 +30,14 @@ def error_sums(predicted: np.ndarray, actual: np.ndarray) -> Arrays:
     }
 
 
-def number_scores(total: Arrays, target: Input) -> NumberScores:
+def regression_scores(total: Arrays, target: Input) -> RegressionScores:
     """Turn a total of `error_sums` into scores in the target's own units."""
     count, absolute, squared, actual, actual_squared = total["errors"]
     if not (rows := round(count)):
-        return NumberScores()
+        return RegressionScores()
     spread = actual_squared - actual**2 / rows
     centres = target.mean + target.scale * SCATTER_REACH * ((2 * np.arange(SCATTER_CELLS) + 1) / SCATTER_CELLS - 1)
-    return NumberScores(
+    return RegressionScores(
         rmse=target.scale * math.sqrt(max(squared, 0) / rows),
         mae=target.scale * absolute / rows,
         r2=1 - squared / spread if spread > 1e-9 else None,

@@ -64,7 +64,7 @@ class TestScores(Scores):
         return f"{super().describe(noun)}; sure about {self.sure_share:.1%}{right}"
 
 
-class NumberScores(BaseModel):
+class RegressionScores(BaseModel):
     """A regression's scores, with the errors in the target's own units. They are None when no row was scored."""
 
     model_config = ConfigDict(extra="forbid")

@@ -6,7 +6,7 @@ from typing import Annotated, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ..class_names import MAX_CLASSES, ClassName, class_numbers, named_like, unaliased
+from ..class_names import MAX_CLASSES, ClassName, class_numbers, match_crop_prefix, resolve_aliases
 from ..config.plan import IMAGE_SIZE, LARGEST_IMAGE, SMALLEST_IMAGE, SURE_ABOVE, BackboneName, Block
 from ..data.tables.schema import Schema
 from ..errors import UserError
@@ -112,11 +112,11 @@ class ModelCard(_Section):
 
     def numbers(self, labels: Sequence[str]) -> list[int]:
         """Return each label's place among the classes, or -1."""
-        return class_numbers(unaliased(labels, self.aliases), self.classes)
+        return class_numbers(resolve_aliases(labels, self.aliases), self.classes)
 
     def names_for(self, labels: Sequence[str]) -> list[str]:
         """Spell labels as the model does: without aliases, and with their crop's name only if its classes have it."""
-        return unaliased(named_like(labels, [*self.classes, *self.aliases]), self.aliases)
+        return resolve_aliases(match_crop_prefix(labels, [*self.classes, *self.aliases]), self.aliases)
 
     def calibrated(self, temperature: float, sure_above: float) -> Self:
         """Return a copy of the card with this calibration."""

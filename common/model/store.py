@@ -11,7 +11,7 @@ from .model import Model
 
 
 def save_model(model: Model, folder: Path) -> None:
-    """Write a model into `folder`, with its ONNX file if it is for photos. An earlier one is kept under a dated name."""
+    """Write a model into `folder`, with its ONNX file if it is for photos. An earlier one gets a dated name."""
     file = folder / MODEL_FILE
     content = model.to_bytes()
     if file.exists() and (earlier := file.read_bytes()) != content:

@@ -54,7 +54,7 @@ class OutOfRangeError(ValueError):
 
 
 def quantizer_for(spec: ArraySpec, farms: int) -> Quantizer:
-    """Choose the narrowest quantizer that is fine enough for a sum over that many farms. Spare room refines the step."""
+    """Choose the narrowest quantizer that will do for a sum over that many farms. Spare room refines the step."""
     rooms = {width: 2.0 ** (8 * width - 1) - 1 - farms / 2 for width in WIDTHS}
     # The checksum cannot see 64 bits wrap, so these have room for every farm to reach the bound.
     rooms[8] = LARGEST / 2 / farms
@@ -92,7 +92,7 @@ class QuantizedMessage:
             (np.subtract if subtract else np.add)(ours, theirs, out=ours)
 
     def write(self, arrays: Arrays, *, tell_excess: bool = True) -> None:
-        """Quantize a farm's arrays into the message. Without `tell_excess` it hides how far they exceed their bounds."""
+        """Quantize a farm's arrays into the message. With `tell_excess` it tells how far they exceed their bounds."""
         for name, quantizer, numbers, checksum, tiers in self._parts():
             values = np.asarray(arrays[name])
             largest = float(np.maximum(values.max(), -values.min()))

@@ -57,7 +57,7 @@ class Envelope(NamedTuple):
 
 @dataclass
 class Attempt:
-    """The terms and the dropouts of one `sum` or `collect`, which may take several requests."""
+    """The conditions and the dropouts of one `sum` or `collect`, which may take several requests."""
 
     need: int
     """The fewest farms that must see it through."""

@@ -12,7 +12,7 @@ from filelock import FileLock
 from pydantic import Field
 
 from ...common.errors import UserError
-from ...common.io.credentials import SECRET_BYTES, Invitation, LocalKey, local_key_file, pin_of, server_home
+from ...common.io.credentials import SECRET_BYTES, Invitation, LocalKey, local_key_file, pin_of, server_folder
 from ...common.io.files import private_folder
 from ...common.io.private_file import PrivateFile, load_private_file
 
@@ -48,8 +48,8 @@ def server_identity(operator_files: tuple[Path, Path] | None = None) -> Identity
     Args:
         operator_files: The files of an operator's own certificate chain and key, to install instead.
     """
-    path = private_folder(server_home()) / "identity.json"
-    with FileLock(server_home() / ".lock"):
+    path = private_folder(server_folder()) / "identity.json"
+    with FileLock(server_folder() / ".lock"):
         stored = load_private_file(Identity, path) if path.exists() else None
         identity = _from_operator_files(*operator_files) if operator_files else stored
         if identity is None:

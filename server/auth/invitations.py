@@ -5,7 +5,7 @@ import secrets
 from pathlib import Path
 
 from ...common.errors import UserError
-from ...common.io.credentials import SECRET_BYTES, Invitation, checked_farm_name, server_home
+from ...common.io.credentials import SECRET_BYTES, Invitation, checked_farm_name, server_folder
 from ...common.io.private_file import PrivateFile, load_private_file
 
 
@@ -59,8 +59,8 @@ def needing_new_codes(pin: str) -> list[str]:
 
 
 def _load_all() -> dict[Path, IssuedInvitation]:
-    return {path: load_private_file(IssuedInvitation, path) for path in (server_home() / "invited").glob("*.json")}
+    return {path: load_private_file(IssuedInvitation, path) for path in (server_folder() / "invited").glob("*.json")}
 
 
 def _path(secret: str) -> Path:
-    return server_home() / "invited" / f"{hashlib.sha256(secret.encode()).hexdigest()}.json"
+    return server_folder() / "invited" / f"{hashlib.sha256(secret.encode()).hexdigest()}.json"

@@ -22,7 +22,7 @@ REWARDS_FILE = "rewards.csv"
 STATEMENTS_FOLDER = "statements"
 
 
-def shares_of(cents: int, values: Mapping[str, float], base: Fraction) -> dict[str, int]:
+def split_budget(cents: int, values: Mapping[str, float], base: Fraction) -> dict[str, int]:
     """Split a budget among the farms, and return each farm's cents. Odd cents go to the largest remainders.
 
     Args:
@@ -63,7 +63,7 @@ def reward(run: Path, cents: int, base: Fraction, record_file: Path | None) -> d
     values = {farm: contribution.value for farm, contribution in contributions.farms.items()}
     if max(values.values()) <= 0:
         say("No farm made the model better, so all get the same.")
-    paid = shares_of(cents, values, base)
+    paid = split_budget(cents, values, base)
     with FileLock(record_file.with_name(f".{record_file.name}.lock")):
         record = load_record(record_file) if record_file.exists() else RewardsRecord()
         key = short_hash(contributions.model_dump_json().encode())

@@ -34,17 +34,17 @@ class Valuation(Stage):
     def run(self, run: RunContext) -> None:
         # Importing SciPy would double the time of a small table's run.
         from .utility import SurrogateRidge
-        from .valuing import Evidence, valued
+        from .valuation import Evidence, value_farms
 
         version, grams = run.membership.retry_on_dropout(partial(_grams, run))
         model = run.model(version)
         examples = run.test.examples(model) if run.test else None
         evidence = Evidence(np.array(list(grams.values())), examples if examples and len(examples[0]) else None)
-        if evidence.judge[0, 0] < 2:
+        if evidence.validation[0, 0] < 2:
             say(f"Too few {run.plan.noun}s are held out to value the farms. Give a test set with --test.")
             return
         ridge = SurrogateRidge(model.card.outputs, surrogate_of(model).penalty)
-        findings = valued(list(grams), run.state.classes, ridge, evidence, run.plan.seed)
+        findings = value_farms(list(grams), run.state.classes, ridge, evidence, run.plan.seed)
         for farm, contribution in findings.farms.items():
             contribution.idle_rounds = run.state.of(RoundsState).idle_rounds.get(farm, 0)
         run.state.of(ContributionsState).findings = findings

@@ -31,7 +31,7 @@ class SurrogateRidge:
             return np.zeros((self.outputs, size))
         return scipy.linalg.cho_solve(factor, gram[:size, size:], check_finite=False).T
 
-    def explained(self, gram: np.ndarray, judge: np.ndarray) -> np.ndarray:
+    def explained(self, gram: np.ndarray, validation: np.ndarray) -> np.ndarray:
         """Return how much of the targets' variance a coalition's model explains, in one part for each output.
 
         For a number this is R². For classes the parts add up to the mean over the classes of the squared correlation. A
@@ -39,15 +39,15 @@ class SurrogateRidge:
 
         Args:
             gram: The Gram matrix of the rows that the coalition learns from.
-            judge: The Gram matrix of the rows that it is scored on.
+            validation: The Gram matrix of the rows that it is scored on.
         """
-        products = centred(judge)[1]
+        products = centred(validation)[1]
         target_squares = products.diagonal()[-self.outputs :]
         weights = self.fit(gram)
         if gram[0, 0] < 0.5 or not (varies := target_squares > 1e-6).any():
             return np.zeros(self.outputs)
         if self.outputs == 1:
-            return (1 - squared_errors(judge, weights) / target_squares).clip(LOWEST_EXPLAINED)
+            return (1 - squared_errors(validation, weights) / target_squares).clip(LOWEST_EXPLAINED)
         slopes = weights[:, 1:]
         terms = slice(-self.outputs)
         agreement = (slopes * products[-self.outputs :, terms]).sum(axis=1).clip(0)

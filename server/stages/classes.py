@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...common.class_names import MAX_CLASSES, class_numbers, distinct_classes, unaliased
+from ...common.class_names import MAX_CLASSES, class_numbers, distinct_classes, resolve_aliases
 from ...common.errors import UserError
 from ...common.io.console import say
 from ...common.protocol.requests.classes import ClassCountsRequest
@@ -25,8 +25,8 @@ def agree_on_classes(run: RunContext, advice: str, known: Sequence[str] = ()) ->
 
     def count(farms: list[str]) -> dict[str, int]:
         named = [name for farm in farms for name in run.state.members[farm].dataset.classes]
-        wanted = unaliased(plan.classes or [*known, *named], plan.aliases)
-        classes = distinct_classes(unaliased(wanted, {name: name for name in known}))
+        wanted = resolve_aliases(plan.classes or [*known, *named], plan.aliases)
+        classes = distinct_classes(resolve_aliases(wanted, {name: name for name in known}))
         if len(classes) > MAX_CLASSES:
             _require_usable(len(classes), advice)
         say(*typo_notices(classes))
@@ -37,7 +37,7 @@ def agree_on_classes(run: RunContext, advice: str, known: Sequence[str] = ()) ->
         run.state.classes = _learnable(run, counts, known)
     else:
         counts = {}
-        run.state.classes = distinct_classes(unaliased(plan.classes, plan.aliases))
+        run.state.classes = distinct_classes(resolve_aliases(plan.classes, plan.aliases))
     _require_usable(len(run.state.classes), advice)
     return counts
 
@@ -55,7 +55,7 @@ def _class_counts(run: RunContext, farms: Sequence[str], classes: Sequence[str],
     """Count the examples of each class. Under masks, this also tells each farm of the classes that it alone holds."""
     places = {}
     for farm in farms:
-        names = unaliased(run.state.members[farm].dataset.classes, run.plan.aliases)
+        names = resolve_aliases(run.state.members[farm].dataset.classes, run.plan.aliases)
         numbered = zip(names, class_numbers(names, classes), strict=True)
         places[farm] = {name: place for name, place in numbered if place >= 0}
     holders = Counter(place for held in places.values() for place in set(held.values()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...common.metrics.regression import number_scores
+from ...common.metrics.regression import regression_scores
 from ...common.protocol.requests.scoring import ErrorsRequest
 from ..contributions.stage import Valuation
 from ..run import Evaluation, InitialModel, RunContext, ServerTask
@@ -36,7 +36,7 @@ class TableServerTask(ServerTask):
             return evaluate_classifier(run, version, farms, approximate=False, patience=patience)
         requests = dict.fromkeys(farms, ErrorsRequest(plan=run.plan, model=version))
         total = run.federation.sum(requests, need=1, patience=patience).value
-        return Evaluation(number_scores(total, card.columns.target), None)
+        return Evaluation(regression_scores(total, card.columns.target), None)
 
     def model_for_valuation(self, run: RunContext, farms: list[str]) -> str:
         return run.state.model

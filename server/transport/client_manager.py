@@ -17,7 +17,7 @@ from flwr.server.client_proxy import ClientProxy
 from ...common.io.console import OnProgress
 from ...common.secagg.crypto import Cryptography
 
-Result = TypeVar("Result")
+ResultT = TypeVar("ResultT")
 
 
 class FarmLostError(Exception):
@@ -47,7 +47,7 @@ class ClientManager(ABC):
         """Return the farm's proxy, whose `fit` raises `FarmLostError` after `timeout` seconds of silence."""
 
     @abstractmethod
-    def each(self, work: Callable[[str], Result], farms: Sequence[str]) -> Iterator[Result]:
+    def each(self, work: Callable[[str], ResultT], farms: Sequence[str]) -> Iterator[ResultT]:
         """Call `work` with each farm's name, in parallel if the transport allows, and give the results in order."""
 
     def progressed(self, farm: str, fraction: float) -> None:

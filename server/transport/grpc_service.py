@@ -18,7 +18,7 @@ from ...common.protocol.link import GREETING_KEY, GRPC_OPTIONS, Address
 from ..auth.gate import RefusalError, authenticate, read_greeting
 from ..auth.identity import Identity, local_key
 from ..auth.invitations import invited_farms, look_up
-from .client_manager import ClientManager, FarmLostError, Result
+from .client_manager import ClientManager, FarmLostError, ResultT
 from .jobs import RemoteFarm, Stream
 
 
@@ -44,7 +44,7 @@ class GrpcClientManager(ClientManager, FlowerServiceServicer):
             farm, lambda until: self._wait_for_stream(farm, until), lambda fraction: self.progressed(farm, fraction)
         )
 
-    def each(self, work: Callable[[str], Result], farms: Sequence[str]) -> Iterator[Result]:
+    def each(self, work: Callable[[str], ResultT], farms: Sequence[str]) -> Iterator[ResultT]:
         return self._workers.map(work, farms)
 
     def Join(  # pyright: ignore[reportIncompatibleMethodOverride]

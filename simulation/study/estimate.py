@@ -55,7 +55,7 @@ def _measure_costs(plan_json: str, weights: Path | None) -> _MeasuredCosts:
     from ...client.tasks.photos import PhotoTask
     from ...common.data.images.catalogue import list_photos, read_photos
     from ...common.model.network.pretrained import card_for, fresh_layers, pretrained_backbone
-    from ..leaves import DISEASES, draw_folder
+    from ..data.leaves import DISEASES, draw_folder
 
     plan = Plan.model_validate_json(plan_json).model_copy(update={"weights": weights})
     model = Model(card := card_for(plan, DISEASES), pretrained_backbone(plan) | fresh_layers(card))

@@ -6,8 +6,8 @@ from pathlib import Path
 from ...common.config.plan import Plan
 from ...common.errors import UserError
 from ...common.io.console import log_to
+from ..data.source import Source
 from ..simulate import run_simulation
-from ..source import Source
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ...common.report.pages import figure, page, percent
 from ...server.runs import read_summary
 from .design import Study, StudyRow
 from .figures import Figures, figures_of, mean_of, size_of
-from .statistics import Difference, MeanEstimate, beyond_chance, paired, spread_of
+from .statistics import Difference, MeanEstimate, beyond_chance, paired_difference, spread_of
 
 COMPARED = {
     "accuracy": "Accuracy",
@@ -99,7 +99,7 @@ def _compare(group: list[RowResult]) -> None:
             result for result in others if len(result.values(key)) == len(first.values(key)) == len(first.seeds)
         ]
         for result in complete:
-            result.differences[key] = paired(result.values(key), first.values(key))
+            result.differences[key] = paired_difference(result.values(key), first.values(key))
         p_values = [result.differences[key].p for result in complete]
         for result, is_significant in zip(complete, beyond_chance(p_values), strict=True):
             is_better = (result.differences[key].spread.mean > 0) != (key == "rmse")

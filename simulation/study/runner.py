@@ -10,8 +10,8 @@ from ...common.io.console import counted, duration, log_to, say
 from ...common.io.files import file_name, refuse_writing_inside
 from ...common.io.hashing import short_hash
 from ...server.checkpoint import SUMMARY_FILE
+from ..data.source import Source
 from ..simulate import partition_data
-from ..source import Source
 from .design import Study, StudyRow
 from .estimate import seconds_for
 from .job import StudyJob, run_job

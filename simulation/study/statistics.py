@@ -40,7 +40,7 @@ def spread_of(values: Sequence[float]) -> MeanEstimate:
     return MeanEstimate(mean, sd, mean - margin, mean + margin)
 
 
-def paired(values: Sequence[float], others: Sequence[float]) -> Difference:
+def paired_difference(values: Sequence[float], others: Sequence[float]) -> Difference:
     """Compare two rows seed by seed, as `values` less `others`."""
     # Equal differences must tie, whatever floating point has made of them.
     differences = np.subtract(values, others).round(12)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from processes import QUICK, free_address
 
-from farmfed.simulation.leaves import DISEASES
+from farmfed.simulation.data.leaves import DISEASES
 
 
 def test_predict_and_evaluate_need_only_the_model_file(machine, simulated, leaves):

@@ -5,7 +5,7 @@ import shutil
 
 from processes import SMALL, free_address
 
-from farmfed.simulation.leaves import DISEASES
+from farmfed.simulation.data.leaves import DISEASES
 
 
 def test_the_accountant_keeps_a_farms_total_and_its_ceiling(machine, farms, tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from farmfed.common.class_names import class_key, class_numbers, distinct_classes, named_like
+from farmfed.common.class_names import class_key, class_numbers, distinct_classes, match_crop_prefix
 
 
 def test_spellings_of_a_class_are_one_class():
@@ -19,7 +19,7 @@ def test_one_class_in_any_script(spellings):
 
 def test_one_crops_labels_find_their_classes():
     classes = ["maize/healthy", "maize/rust", "beans/healthy"]
-    assert named_like(["rust", "Healthy"], classes) == ["maize/rust", "maize/Healthy"]
-    assert named_like(["healthy"], classes) == ["healthy"]
-    assert named_like(["maize/rust"], ["rust", "healthy"]) == ["rust"]
-    assert named_like(["beans/rust", "beans/healthy"], classes[:2]) == ["beans/rust", "beans/healthy"]
+    assert match_crop_prefix(["rust", "Healthy"], classes) == ["maize/rust", "maize/Healthy"]
+    assert match_crop_prefix(["healthy"], classes) == ["healthy"]
+    assert match_crop_prefix(["maize/rust"], ["rust", "healthy"]) == ["rust"]
+    assert match_crop_prefix(["beans/rust", "beans/healthy"], classes[:2]) == ["beans/rust", "beans/healthy"]

@@ -10,7 +10,7 @@ from PIL import Image
 
 from farmfed.common.data.images.decode import decode
 from farmfed.common.model.onnx.inference import load_onnx_model
-from farmfed.field.predict import Diagnosis, combined, predict
+from farmfed.field.predict import Diagnosis, combine_diagnoses, predict
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_several_photos_give_one_answer(model):
         return Diagnosis(max(shares, key=shares.get), max(shares.values()), not doubt, doubt, shares, "", 0)
 
     def verdict(*photos):
-        together = combined(photos, model.card)
+        together = combine_diagnoses(photos, model.card)
         return together.doubt or together.label
 
     assert verdict(photo(0.001), photo(0.4, "close call")) == "rust"

@@ -11,7 +11,7 @@ from virtual import vanishing_after, with_payload
 
 from farmfed.common.errors import UserError
 from farmfed.server.aggregation.dispatch import payload_of
-from farmfed.simulation.leaves import draw_folder
+from farmfed.simulation.data.leaves import draw_folder
 
 SUMS = {"count", "moments", "product", "sizes", "update", "score", "review", "spread", "distances"}
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from farmfed.simulation.leaves import DISEASES
+from farmfed.simulation.data.leaves import DISEASES
 
 
 def test_the_summary(simulated):

@@ -18,7 +18,7 @@ from farmfed.common.metrics.calibration import calibration_error
 pytest.importorskip("private_set_intersection", reason="The library has no build for this system.")
 
 from farmfed.vertical import lead
-from farmfed.vertical.links import Link, simulated
+from farmfed.vertical.links import PartnerLink, simulated_links
 from farmfed.vertical.partner import Partner
 
 KEYS = ["site", "year"]
@@ -43,7 +43,7 @@ def fitted(folder, farm, others, rows=None, **keys):
         name: Partner(saved(one, folder / f"{name}.csv"), KEYS, plan, folder / name) for name, one in others.items()
     }
     data = saved(farm, folder / "farm.csv")
-    links = partial(simulated, partners)
+    links = partial(simulated_links, partners)
     summary = lead.train(data, KEYS, plan, links, folder / "run", None)
     return summary, lead.predict(folder / "run", data if rows is None else saved(rows, folder / "new.csv"), links)
 
@@ -102,9 +102,9 @@ def test_three_processes_give_the_pooled_fit_however_the_keys_are_spelt(machine,
 def test_a_partner_is_sent_no_key_that_it_lacks(tmp_path, monkeypatch):
     farm, others = parties()
     sent = []
-    send = Link.ask
+    send = PartnerLink.ask
     monkeypatch.setattr(
-        Link, "ask", lambda link, *given: sent.extend(b"".join(a) for a in given[1:]) or send(link, *given)
+        PartnerLink, "ask", lambda link, *given: sent.extend(b"".join(a) for a in given[1:]) or send(link, *given)
     )
     fitted(tmp_path, farm, {"weather": others["weather"][10:]})
     assert b"site1\\t1927" in b"".join(sent)

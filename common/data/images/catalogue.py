@@ -74,7 +74,9 @@ def examine(listing: Listing, cache: Cache | None) -> tuple[list[Photo], dict[Pa
     """
     results: list[Photo | str] = []
     with progress("Reading photos") as on_progress:
-        for batch in in_parallel(lambda files: [examined(file, cache) for file in files], batches(listing.files, 16)):
+        for batch in in_parallel(
+            lambda files: [examine_file(file, cache) for file in files], batches(listing.files, 16)
+        ):
             results += batch
             on_progress(len(results) / len(listing.files))
     photos = [photo for photo in results if isinstance(photo, Photo)]
@@ -124,7 +126,7 @@ def pixels_of(photo: Photo, size: int, cache: Cache | None) -> np.ndarray:
     return pixels
 
 
-def examined(file: ListedFile, cache: Cache | None) -> Photo | str:
+def examine_file(file: ListedFile, cache: Cache | None) -> Photo | str:
     """Return the file as a `Photo`, or the reason why it cannot be read."""
     path = file.path
     try:

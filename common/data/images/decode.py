@@ -25,10 +25,10 @@ class UnreadablePhotoError(Exception):
 
 def decode(file: Path | IO[bytes], size: int) -> np.ndarray:
     """Return the whole photo, upright and resized to `size` x `size` x 3 bytes."""
-    return squeezed(upright(file, 2 * size), size)
+    return resize_square(upright(file, 2 * size), size)
 
 
-def squeezed(image: Image.Image, size: int) -> np.ndarray:
+def resize_square(image: Image.Image, size: int) -> np.ndarray:
     """Return an image's pixels resized to a square, without cropping or keeping its proportions."""
     return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
 

@@ -14,7 +14,7 @@ LARGEST_GROUP = 0.35
 NEVER = 1.0
 
 
-def units_of(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
+def unit_hashes(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
     """Return for each photo the hash, in [0, 1), of its unit: its copies, the rest of its group, and their copies.
 
     Args:
@@ -49,6 +49,6 @@ def held_out_order(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
     if not any(photo.group for photo in photos):
         return np.where(is_disputed(photos, pictures), NEVER, pictures)
     # There may be few groups, and left to chance none would be held out.
-    _, unit, sizes = np.unique(units_of(photos, pictures), return_inverse=True, return_counts=True)
+    _, unit, sizes = np.unique(unit_hashes(photos, pictures), return_inverse=True, return_counts=True)
     shares = np.where(sizes <= LARGEST_GROUP * len(photos), sizes / len(photos), 0)
     return np.where(shares > 0, shares.cumsum() - shares, NEVER)[unit]

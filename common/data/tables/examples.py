@@ -35,7 +35,7 @@ class Examples:
     notes: list[str]
 
     @cached_property
-    def offered(self) -> Table:
+    def input_table(self) -> Table:
         """The table with the inputs alone, so that a withheld column counts as missing whatever the server requests."""
         return self.table.only(self.inputs)
 
@@ -46,10 +46,10 @@ class Examples:
         for heading, kind in (self.inputs | {self.plan.target or "": self.target_kind}).items():
             if kind == "category":
                 names, codes = levels_of(self.table, heading)
-                bits = np.array([hashed(name) for name in names], np.uint64)[codes]
+                bits = np.array([hash64(name) for name in names], np.uint64)[codes]
             else:
                 bits = (self.table.numbers(heading, kind) + 0.0).astype(np.float32).view(np.uint32).astype(np.uint64)
-            total += _mix_bits(bits + np.uint64(hashed(heading_key(heading))))
+            total += _mix_bits(bits + np.uint64(hash64(heading_key(heading))))
         return total
 
     @cached_property
@@ -68,12 +68,12 @@ class Examples:
         )
 
 
-def hashed(text: str) -> int:
+def hash64(text: str) -> int:
     """Hash text to 64 bits, the same in every process."""
     return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8])
 
 
-def read_for(plan: Plan, path: Path) -> Table:
+def read_table_for(plan: Plan, path: Path) -> Table:
     """Read a table, finding its header by the plan's target and columns."""
     return read_table(path, [plan.target or "", *plan.columns])
 
@@ -158,7 +158,7 @@ def _fold_offset(name: str) -> int:
 
     Years and numbered groups take the folds in turn, so that even a few fill them evenly.
     """
-    return hashed(re.sub(r"\d+", "", name)) % FOLDS + sum(int(number[-9:]) for number in re.findall(r"\d+", name))
+    return hash64(re.sub(r"\d+", "", name)) % FOLDS + sum(int(number[-9:]) for number in re.findall(r"\d+", name))
 
 
 def _mix_bits(bits: np.ndarray) -> np.ndarray:

@@ -50,7 +50,7 @@ def terms_of(table: Table, inputs: Sequence[Input]) -> np.ndarray:
     return terms
 
 
-def outside(table: Table, inputs: Sequence[Input]) -> dict[str, np.ndarray]:
+def out_of_range(table: Table, inputs: Sequence[Input]) -> dict[str, np.ndarray]:
     """Return, by input, a mask of the rows whose cell is unlike any that the model learnt from."""
     masks = {}
     for column in inputs:

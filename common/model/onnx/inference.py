@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import UserError, reason
-from ...io.files import cache_home, write_atomically
+from ...io.files import cache_folder, write_atomically
 from ...io.hashing import full_hash
 from ...parallel import WORKERS
 from ..card import ModelCard
@@ -60,7 +60,7 @@ def load_onnx_model(path: Path) -> OnnxModel:
         return OnnxModel(path.read_bytes(), path)
     file = model_file(path)
     digest = full_hash(file.read_bytes())
-    cached = cache_home() / "onnx" / f"{digest}.onnx"
+    cached = cache_folder() / "onnx" / f"{digest}.onnx"
     for candidate in (file.with_suffix(".onnx"), cached):
         with suppress(OSError, UserError):
             if (exported := OnnxModel(candidate.read_bytes(), candidate)).source == digest:

@@ -11,7 +11,7 @@ from ..specs import ArraySpec, ArraySpecs
 
 
 def solve_topic(features_key: str = "") -> str:
-    """Return the topic of the sums that fit a model: to photos' features with this key, or with none to anything else."""
+    """Return the topic of the sums that fit a model. For photos, `features_key` names the features that it reads."""
     return f"solve {features_key}"
 
 

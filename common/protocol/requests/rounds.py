@@ -61,7 +61,7 @@ class WeighedRequest(RoundRequest, SumRequest):
 
 
 class UpdateSizesRequest(WeighedRequest):
-    """Return the root mean square and the largest magnitude of each array of the update, in the order of their names."""
+    """Return the root mean square and the largest magnitude of each array of the update, in order of name."""
 
     kind = "sizes"
     # It shares the update's retake, but a farm may still be lost between the two.

@@ -42,7 +42,7 @@ class Solution:
         return vectors[:, stiff].T.astype(np.float32) @ self.basis, values[stiff].astype(np.float32)
 
 
-def from_scratch(classes: int, features: int) -> Solution:
+def zero_solution(classes: int, features: int) -> Solution:
     """Return the start for a solve with nothing to go on: zero weights and no preconditioner."""
     return Solution(np.zeros((classes, features)), np.inf, np.empty((0, features), np.float32), np.empty((0, 0)))
 

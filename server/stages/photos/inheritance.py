@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from ....common.class_names import class_key, unaliased
+from ....common.class_names import class_key, resolve_aliases
 from ....common.config.plan import RECIPES, Block, Plan
 from ....common.errors import UserError
 from ....common.model.file import load_photo_model
@@ -26,5 +26,5 @@ def inherited_plan(plan: Plan) -> tuple[Plan, str]:
             raise UserError(f"{plan.start_from} has {key} = {value}, which a run that builds on it cannot change.")
     renamed = {class_key(name) for pair in plan.aliases.items() for name in pair}
     older = {alias: name for alias, name in last.card.aliases.items() if class_key(alias) not in renamed}
-    aliases = dict(zip(older, unaliased(list(older.values()), plan.aliases), strict=True)) | plan.aliases
+    aliases = dict(zip(older, resolve_aliases(list(older.values()), plan.aliases), strict=True)) | plan.aliases
     return plan.model_copy(update=settled | {"aliases": aliases}), last.key_of(list(last.weights))

@@ -1,7 +1,7 @@
 """The model that a run on photos starts from."""
 
 from ....common.arrays import add_prefix, select_prefix
-from ....common.class_names import distinct_classes, unaliased, unknown_classes
+from ....common.class_names import distinct_classes, resolve_aliases, unknown_classes
 from ....common.io.console import counted, say
 from ....common.model.backbones.backbone import BACKBONE
 from ....common.model.patches import make_patch
@@ -24,10 +24,10 @@ def initial_photo_model(run: RunContext) -> InitialModel:
     backbone = run.folder.patches.add(make_patch(None, None, replace=arrays))
     run.assemble()
 
-    known = distinct_classes(unaliased(last.card.classes, plan.aliases)) if last else ()
+    known = distinct_classes(resolve_aliases(last.card.classes, plan.aliases)) if last else ()
     counts = agree_on_classes(run, "Each farm's --data must hold one folder for each disease", known)
     card = card_for(plan, state.classes)
-    if strangers := unknown_classes(unaliased(plan.focus, plan.aliases), state.classes):
+    if strangers := unknown_classes(resolve_aliases(plan.focus, plan.aliases), state.classes):
         say(f"The plan's focus names {', '.join(strangers)}, which is no class of this run.")
     layers = fresh_layers(card)
     if last:

@@ -18,7 +18,7 @@ from ...aggregation.dispatch import TooFewFarmsError
 from ...run import RunContext
 from ...transport.client_manager import FarmLostError
 from ..classes import too_rare
-from .conjugate_gradients import Solution, from_scratch, ridge_steps
+from .conjugate_gradients import Solution, ridge_steps, zero_solution
 
 # Bounds on a solve's relative error. They are loose by some six times, and each step costs every farm a message.
 FAIR = 0.5
@@ -74,7 +74,7 @@ class RidgeProblem:
                 has not yet learnt any wrong labels.
         """
         model = self.run.model(self.version)
-        start = start or from_scratch(len(model.card.classes), model.readout.width * (1 if for_rounds else 2))
+        start = start or zero_solution(len(model.card.classes), model.readout.width * (1 if for_rounds else 2))
         recent = deque[np.ndarray](maxlen=2)
 
         def gram_times(directions: np.ndarray, error: float) -> np.ndarray:

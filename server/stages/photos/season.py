@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....common.arrays import Arrays
-from ....common.class_names import class_key, class_numbers, unaliased, unknown_classes
+from ....common.class_names import class_key, class_numbers, resolve_aliases, unknown_classes
 from ....common.errors import UserError
 from ....common.io.console import say
 from ....common.model.backbones.backbone import BACKBONE
@@ -57,7 +57,7 @@ def take_over(
         held: The classes that the farms have enough photos of.
         fresh: The layers that a model without a predecessor would start with.
     """
-    known = unaliased(last.card.classes, card.aliases)
+    known = resolve_aliases(last.card.classes, card.aliases)
     if dropped := unknown_classes(known, card.classes):
         say(f"Dropping {', '.join(dropped)}, which last season's model knows and the plan's classes leave out.")
     if new := unknown_classes(card.classes, known):
@@ -78,7 +78,7 @@ def carried_classes(run: RunContext, unheld: Sequence[str]) -> tuple[str, ...]:
     last = run.model(version)
     if not last.readout.has_magnitudes or last.features_key != run.model().features_key:
         return ()
-    numbers = class_numbers(unheld, unaliased(last.card.classes, run.plan.aliases))
+    numbers = class_numbers(unheld, resolve_aliases(last.card.classes, run.plan.aliases))
     return tuple(name for name, number in zip(unheld, numbers, strict=True) if number >= 0)
 
 
@@ -116,6 +116,6 @@ def _skip_the_rounds(run: RunContext, last: Model, orphans: str) -> None:
 
 def _aliases_to_old_classes(old: ModelCard, new: ModelCard) -> dict[str, str]:
     """Return aliases that lead from the names that farms use now to last season's classes."""
-    olds = dict(zip(map(class_key, unaliased(old.classes, new.aliases)), old.classes, strict=True))
+    olds = dict(zip(map(class_key, resolve_aliases(old.classes, new.aliases)), old.classes, strict=True))
     names = {name: name for name in new.classes} | new.aliases
     return {name: olds[class_key(meant)] for name, meant in names.items() if class_key(meant) in olds}

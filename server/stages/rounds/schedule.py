@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ....common.config.plan import Plan
-from ....common.metrics.scores import NumberScores, Scores
+from ....common.metrics.scores import RegressionScores, Scores
 from .state import Round
 
 FULL_RATE_EXAMPLES = 1000
@@ -34,10 +34,10 @@ def reason_to_stop(plan: Plan, done: list[Round]) -> str | None:
     return None
 
 
-def is_wrecked(last_good: Scores | NumberScores | None, after: Scores | NumberScores) -> bool:
+def is_wrecked(last_good: Scores | RegressionScores | None, after: Scores | RegressionScores) -> bool:
     """Tell whether a round has doubled the error, or lowered the accuracy both deeply and by four standard errors."""
     match last_good, after:
-        case NumberScores(rmse=float(before)), NumberScores(rmse=float(now)):
+        case RegressionScores(rmse=float(before)), RegressionScores(rmse=float(now)):
             return now > 2 * before > 0
         case Scores(accuracy=float(before)), Scores(accuracy=float(now)):
             return now < WRECKED_BELOW * before and before - now > 2 / math.sqrt(after.scored_examples)

@@ -10,7 +10,7 @@ import numpy as np
 from flwr.common import Code, FitRes, Parameters, Status
 
 from ....common.arrays import Arrays, add_prefix, is_statistic, select_prefix, split_statistics
-from ....common.class_names import unaliased, unknown_classes
+from ....common.class_names import resolve_aliases, unknown_classes
 from ....common.config.plan import Plan
 from ....common.errors import BadMessageError, reason
 from ....common.io.console import OnProgress, progress, say
@@ -29,7 +29,7 @@ from .state import Round, RoundsState
 from .updates import CombinedUpdate, combined_update
 
 SHORTEST_PATIENCE = 60
-# What the server sends is quantized this much finer than what it receives, since farms download faster than they upload.
+# Downloads are quantized this much finer than uploads, since farms download faster than they upload.
 FINER = 4
 FARMS_SHOWN = 12
 STRATEGY = "strategy."
@@ -162,7 +162,9 @@ def _check(run: RunContext, farm: str, reply: TrainReply) -> None:
     if reply.training_examples > dataset.examples:
         raise BadMessageError(f"it claims {reply.training_examples} training examples of {dataset.examples}")
     named = list(reply.per_class_f1)
-    if not set(named) <= set(run.state.classes) or unknown_classes(named, unaliased(dataset.classes, run.plan.aliases)):
+    if not set(named) <= set(run.state.classes) or unknown_classes(
+        named, resolve_aliases(dataset.classes, run.plan.aliases)
+    ):
         raise BadMessageError("it reports F1 for a class that it does not hold")
 
 

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from ....common.metrics.scores import NumberScores, TestScores
+from ....common.metrics.scores import RegressionScores, TestScores
 from ...state import StageState
 
 
@@ -40,5 +40,5 @@ class RoundsState(StageState):
     """How often a trusted server saw that a farm's update changed nothing."""
     model: str = ""
     """The version that the last round left."""
-    test_scores: TestScores | NumberScores | None = None
+    test_scores: TestScores | RegressionScores | None = None
     """That model's, where a solve follows it."""

@@ -15,7 +15,7 @@ from ....common.protocol.requests.rounds import TrainRequest, UpdateRequest, Upd
 from ....common.protocol.specs import ArraySpec, ArraySpecs
 from ....strategies import strategy_of
 from ....strategies.fedavg import capped
-from ....strategies.robust import COMBINERS
+from ....strategies.robust import ROBUST_AGGREGATORS
 from ...run import RunContext
 from .state import RoundsState
 
@@ -52,7 +52,7 @@ def combined_update(
         requests = {farm: UpdateRequest(**dict(trained[farm]), weight=1, specs=specs) for farm in weights}
         parts = run.federation.collect_parts(requests, need=max(need, 1), patience=patience, on_part=on_part)
         hostile = math.ceil(plan.hostile * len(parts.farms) - 1e-9)
-        change, counted = COMBINERS[plan.combine](parts.value, weights, hostile)
+        change, counted = ROBUST_AGGREGATORS[plan.combine](parts.value, weights, hostile)
         return CombinedUpdate(change, counted, parts.failed)
 
     failed = {}

@@ -102,7 +102,7 @@ def _reviewed(run: RunContext, version: str, farms: list[str], fits: np.ndarray 
         state.scores.roc, state.gain = reviewed(total, state.classes)
         margin = None
     else:
-        state.scores = regression.number_scores(total, schema.target)
+        state.scores = regression.regression_scores(total, schema.target)
         state.gain = regression.gain_from(total["comparison"], schema.target)
         margin = regression.margin_of(total, schema.target)
     inputs = tuple(

@@ -10,7 +10,7 @@ from farmfed.common.model.file import load_model
 from farmfed.common.model.onnx.inference import load_onnx_model
 from farmfed.field.evaluate import evaluate
 from farmfed.field.predict import predict
-from farmfed.simulation.leaves import draw_folder
+from farmfed.simulation.data.leaves import draw_folder
 
 
 def test_adapting_helps_keeps_the_better_model_and_forgets_nothing(machine, leaves, simulated):

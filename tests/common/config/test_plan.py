@@ -2,7 +2,7 @@ import pytest
 
 from farmfed.common.config.plan_file import load_plan
 from farmfed.common.errors import UserError
-from farmfed.simulation.leaves import DISEASES
+from farmfed.simulation.data.leaves import DISEASES
 
 
 def test_the_default_of_secure_aggregation_is_never_weakened():

@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from records import harvests, learnt, saved
 
-from farmfed.server.contributions.rewards import reward, shares_of
+from farmfed.server.contributions.rewards import reward, split_budget
 
 VALUED = {"privacy": "trusted-server", "contributions": True}
 
 
 @given(st.integers(0, 10**12), st.lists(st.floats(-1, 1), min_size=1, max_size=30), st.fractions(0, 1))
 def test_shares_add_up_to_the_cent_and_follow_the_values(cents, values, base):
-    paid = shares_of(cents, dict(enumerate(values)), base)
+    paid = split_budget(cents, dict(enumerate(values)), base)
     assert sum(paid.values()) == cents
     assert min(paid.values()) >= int(cents * base / len(values)) >= 0
     assert all(paid[a] >= paid[b] - 1 for a in paid for b in paid if values[a] >= values[b])

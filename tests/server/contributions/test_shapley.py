@@ -22,7 +22,7 @@ def game(seed, sizes):
         terms = rng.normal(size=(rows, 4))
         return gram_of(terms, np.eye(3)[(terms @ slopes + rng.normal(size=(rows, 3))).argmax(axis=1)])
 
-    return np.array([gram(rows) for rows in sizes]), partial(SurrogateRidge(3, 1).explained, judge=gram(200))
+    return np.array([gram(rows) for rows in sizes]), partial(SurrogateRidge(3, 1).explained, validation=gram(200))
 
 
 @given(seeds, st.lists(st.integers(1, 30), min_size=1, max_size=4))

@@ -6,7 +6,7 @@ from PIL import Image
 from farmfed.common.data.images.catalogue import list_photos, pixels_of, read_photos
 from farmfed.common.errors import UserError
 from farmfed.common.io.cache import Cache
-from farmfed.simulation.leaves import draw_folder
+from farmfed.simulation.data.leaves import draw_folder
 
 
 def test_unreadable_files_are_named_and_system_files_ignored(leaves, tmp_path, capsys):

@@ -3,7 +3,7 @@ from PIL import Image, ImageOps
 
 from farmfed.common.data.images.catalogue import list_photos, read_photos
 from farmfed.common.data.images.copies import picture_hashes
-from farmfed.simulation.leaves import draw_folder
+from farmfed.simulation.data.leaves import draw_folder
 
 
 def test_copies_share_their_lot_and_other_photos_do_not(tmp_path):

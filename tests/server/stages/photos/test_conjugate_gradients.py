@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from properties import seeds
 from sklearn.linear_model import Ridge
 
-from farmfed.server.stages.photos.conjugate_gradients import from_scratch, ridge_steps
+from farmfed.server.stages.photos.conjugate_gradients import ridge_steps, zero_solution
 
 
 def ridge_problem(seed, rows, features, classes):
@@ -27,16 +27,16 @@ def solved(z, y, start, penalty, steps=None):
 @given(seeds, st.integers(1, 80), st.integers(1, 50), st.integers(2, 6), st.floats(1, 1000))
 def test_the_solver_finds_the_ridge_fit(seed, rows, features, classes, penalty):
     z, y = ridge_problem(seed, rows, features, classes)
-    weights = solved(z, y, from_scratch(classes, features), penalty).weights
+    weights = solved(z, y, zero_solution(classes, features), penalty).weights
     np.testing.assert_allclose(weights, Ridge(alpha=penalty).fit(z, y).coef_, atol=2e-4)
 
 
 def test_an_earlier_solution_saves_steps():
     z, y = ridge_problem(0, 600, 200, 5)
     z *= np.geomspace(0.1, 10, 200)
-    earlier = solved(z[:540] - z[:540].mean(0), y[:540], from_scratch(5, 200), 50)
+    earlier = solved(z[:540] - z[:540].mean(0), y[:540], zero_solution(5, 200), 50)
     cold = []
     warm = []
-    exact = solved(z, y, from_scratch(5, 200), 50, cold).weights
+    exact = solved(z, y, zero_solution(5, 200), 50, cold).weights
     np.testing.assert_allclose(solved(z, y, earlier, 50, warm).weights, exact, atol=1e-5)
     assert len(warm) < 0.7 * len(cold)

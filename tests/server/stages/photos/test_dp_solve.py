@@ -3,7 +3,7 @@
 import pytest
 
 from farmfed.server.transport.client_manager import FarmLostError
-from farmfed.simulation.leaves import DISEASES
+from farmfed.simulation.data.leaves import DISEASES
 
 
 def test_a_private_run_learns_tells_nothing_else_and_pays_for_repeats(in_process, leaves, capsys):

@@ -53,7 +53,7 @@ def _modulus() -> int:
     return _context().first_context_data().parms().plain_modulus().value()
 
 
-class Sealer:
+class KeyHolder:
     """The party that holds the secret key: it encrypts its own columns, and decrypts the products."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class Sealer:
         self._keys.create_public_key(public_key := seal.PublicKey())
         self.public_key = _serialise(public_key)
 
-    def sealed(self, columns: np.ndarray) -> list[bytes]:
+    def encrypt(self, columns: np.ndarray) -> list[bytes]:
         """Encrypt columns of whole numbers, with a row for each key, into a ciphertext for each chunk of keys."""
         encryptor = seal.Encryptor(_context(), self._keys.secret_key())
         ciphertext = seal.Ciphertext()
@@ -71,7 +71,7 @@ class Sealer:
             encrypted.append(_serialise(ciphertext))
         return encrypted
 
-    def opened(self, products: Sequence[bytes], width: int) -> np.ndarray:
+    def decrypt(self, products: Sequence[bytes], width: int) -> np.ndarray:
         """Decrypt the products of this party's columns with the other's.
 
         Args:
@@ -160,14 +160,14 @@ def _encode(numbers: np.ndarray) -> Any:  # noqa: ANN401
 def _serialise(seal_object: Any) -> bytes:  # noqa: ANN401
     """Return the bytes of a key or a ciphertext, by way of a file, since the library reads and writes only files."""
     with tempfile.TemporaryDirectory() as folder:
-        seal_object.save(str(path := Path(folder, "sealed")))
+        seal_object.save(str(path := Path(folder, "object")))
         return path.read_bytes()
 
 
 def _deserialise(blank: Any, content: bytes) -> Any:  # noqa: ANN401
     """Fill a blank key or ciphertext from what `_serialise` returned."""
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "sealed")).write_bytes(content)
+        (path := Path(folder, "object")).write_bytes(content)
         try:
             blank.load(_context(), str(path))
         except (RuntimeError, ValueError) as error:

@@ -5,7 +5,7 @@ from farmfed.common.config.plan import Plan
 from farmfed.common.data.images.catalogue import list_photos, read_photos
 from farmfed.common.data.images.decode import decode
 from farmfed.common.errors import UserError
-from farmfed.simulation.corruptions import corrupt_photos
+from farmfed.simulation.data.corruptions import corrupt_photos
 
 
 def test_photos_are_corrupted_as_the_plan_says(leaves, tmp_path):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..common.class_names import class_numbers, distinct_classes
-from ..common.config.plan import MAX_FARMS
-from ..common.errors import UserError
+from ...common.class_names import class_numbers, distinct_classes
+from ...common.config.plan import MAX_FARMS
+from ...common.errors import UserError
 
 
 def dirichlet_partition(

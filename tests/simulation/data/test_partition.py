@@ -5,7 +5,7 @@ from photo_runs import run
 from properties import seeds
 
 from farmfed.common.data.tables.cells import csv_bytes
-from farmfed.simulation.partition import dirichlet_partition
+from farmfed.simulation.data.partition import dirichlet_partition
 
 
 @given(seeds, st.integers(1, 25), st.floats(0.01, 100))

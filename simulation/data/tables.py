@@ -7,20 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ..client.task import Task
-from ..client.tasks.tables import TableTask
-from ..common.class_names import distinct_classes
-from ..common.config.plan import Plan
-from ..common.data.tables.cells import heading_key
-from ..common.data.tables.examples import Examples, examples_in, read_for
-from ..common.data.tables.table import Table
-from ..common.errors import UserError
-from ..common.io.console import counted, say
-from ..common.io.hashing import short_hash
-from ..field.tables import table_test_set
+from ...client.task import Task
+from ...client.tasks.tables import TableTask
+from ...common.class_names import distinct_classes
+from ...common.config.plan import Plan
+from ...common.data.tables.cells import heading_key
+from ...common.data.tables.examples import Examples, examples_in, read_table_for
+from ...common.data.tables.table import Table
+from ...common.errors import UserError
+from ...common.io.console import counted, say
+from ...common.io.hashing import short_hash
+from ...field.tables import table_test_set
+from ..troubles import IdleMixin, chosen_farms, idle_farms
 from .partition import dirichlet_partition, partition_by
 from .source import PartitionedData, Source
-from .troubles import IdleMixin, chosen_farms, idle_farms
 
 QUARTILES = (25, 50, 75)
 
@@ -34,7 +34,7 @@ def partition_table(source: Source, plan: Plan) -> PartitionedData:
 
     The plan's corruptions are applied later, when the farms' tasks are built.
     """
-    table = read_for(plan, source.data)
+    table = read_table_for(plan, source.data)
     for heading in (*plan.columns, *plan.exclude, *plan.categories):
         table.column(heading)
     # The column that names the farm is no input, unless the plan asks for it.

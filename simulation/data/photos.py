@@ -3,20 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ..client.task import Task
-from ..common.class_names import class_numbers, distinct_classes, named_like, unaliased
-from ..common.config.plan import Plan
-from ..common.data.images.catalogue import dataset_key, list_photos, read_photos
-from ..common.data.images.copies import picture_hashes
-from ..common.data.images.holdout import units_of
-from ..common.errors import UserError
-from ..common.io.cache import Cache
-from ..common.io.files import shown_within
-from ..field.evaluate import photo_test_set
+from ...client.task import Task
+from ...common.class_names import class_numbers, distinct_classes, match_crop_prefix, resolve_aliases
+from ...common.config.plan import Plan
+from ...common.data.images.catalogue import dataset_key, list_photos, read_photos
+from ...common.data.images.copies import picture_hashes
+from ...common.data.images.holdout import unit_hashes
+from ...common.errors import UserError
+from ...common.io.cache import Cache
+from ...common.io.files import shown_within
+from ...field.evaluate import photo_test_set
+from ..troubles import IdleMixin, idle_farms
 from .corruptions import corrupt_photos
 from .partition import dirichlet_partition, partition_by
 from .source import PartitionedData, Source
-from .troubles import IdleMixin, idle_farms
 
 
 def partition_photos(source: Source, plan: Plan) -> PartitionedData:
@@ -31,21 +31,21 @@ def partition_photos(source: Source, plan: Plan) -> PartitionedData:
     testing = list_photos(source.test, source.layout) if source.test else listed_test
     photos = read_photos(learning, cache)
     test_photos = read_photos(testing.for_testing(), cache) if testing else []
-    labels = unaliased([photo.label for photo in photos], plan.aliases)
-    test_labels = unaliased([photo.label for photo in test_photos], plan.aliases)
-    if test_labels and max(class_numbers(named_like(test_labels, list(set(labels))), labels)) < 0:
+    labels = resolve_aliases([photo.label for photo in photos], plan.aliases)
+    test_labels = resolve_aliases([photo.label for photo in test_photos], plan.aliases)
+    if test_labels and max(class_numbers(match_crop_prefix(test_labels, list(set(labels))), labels)) < 0:
         raise UserError(f"The test photos share no class with {source.data}. Check that both are of the same crop.")
 
     pictures = picture_hashes(photos)
     if source.by:
         partition = partition_by([photo.farm for photo in photos])
     else:
-        partition = dirichlet_partition(labels, units_of(photos, pictures), plan.farms, source.alpha, plan.seed)
+        partition = dirichlet_partition(labels, unit_hashes(photos, pictures), plan.farms, source.alpha, plan.seed)
     clean = {farm: [photos[row] for row in rows] for farm, rows in partition.items()}
     idle = idle_farms(plan, {farm: len(farm_photos) for farm, farm_photos in clean.items()})
 
     def tasks(scratch: Path) -> dict[str, Task]:
-        from ..client.tasks.photos import PhotoTask  # Importing PyTorch takes seconds, so mistakes are reported first.
+        from ...client.tasks.photos import PhotoTask  # Importing PyTorch takes seconds, so mistakes are reported first.
 
         class IdleTask(IdleMixin, PhotoTask):
             pass

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from ..client.task import Task
-from ..common.class_names import Layout
-from ..common.config.plan import Plan
-from ..common.testset import TestSet
+from ...client.task import Task
+from ...common.class_names import Layout
+from ...common.config.plan import Plan
+from ...common.testset import TestSet
 
 Example = TypeVar("Example")
 

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
-from ..common.class_names import class_key, distinct_classes, unknown_classes
-from ..common.config.plan import Plan
-from ..common.config.troubles import Trouble
-from ..common.data.images.catalogue import Photo, examined
-from ..common.data.images.decode import decode
-from ..common.errors import UserError
-from ..common.io.files import write_atomically
-from .troubles import chosen_farms
+from ...common.class_names import class_key, distinct_classes, unknown_classes
+from ...common.config.plan import Plan
+from ...common.config.troubles import Trouble
+from ...common.data.images.catalogue import Photo, examine_file
+from ...common.data.images.decode import decode
+from ...common.errors import UserError
+from ...common.io.files import write_atomically
+from ..troubles import chosen_farms
 
 PhotosByFarm = dict[str, list[Photo]]
 
@@ -96,5 +96,5 @@ def _corrupt(
         image = ImageEnhance.Brightness(image).enhance(DARK_BRIGHTNESS)
     image.save(content := io.BytesIO(), "JPEG", quality=90)
     write_atomically(path := folder / f"{trouble.kind}-{photo.key}.jpg", content.getvalue())
-    altered = examined(replace(photo, path=path), None)
+    altered = examine_file(replace(photo, path=path), None)
     return [altered] if isinstance(altered, Photo) else []

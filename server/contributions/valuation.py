@@ -31,18 +31,18 @@ class Evidence:
         """Each farm's Gram matrix of all its rows."""
         self.training = self.all_rows if test else grams[:, 0]
         """Each farm's Gram matrix of the rows that coalitions learn from: all of them, if there is a test set."""
-        self.judge = gram_of(*test) if test else grams[:, 1].sum(axis=0)
+        self.validation = gram_of(*test) if test else grams[:, 1].sum(axis=0)
         """The Gram matrix of the rows that coalitions are scored on: the test set, or all farms' held-out rows."""
 
-    def judge_without(self, farm: int) -> np.ndarray:
-        """Return `judge` without the held-out rows of the farm at that place.
+    def validation_without(self, farm: int) -> np.ndarray:
+        """Return `validation` without the held-out rows of the farm at that place.
 
         A farm's own held-out rows share its faults, and would speak for them.
         """
-        return self.judge - (self.all_rows[farm] - self.training[farm])
+        return self.validation - (self.all_rows[farm] - self.training[farm])
 
 
-def valued(
+def value_farms(
     farms: Sequence[str], classes: Sequence[str], surrogate: SurrogateRidge, evidence: Evidence, seed: int
 ) -> Contributions:
     """Compute each farm's Shapley value, and flag the farms that are likely to do harm.
@@ -57,12 +57,12 @@ def valued(
         seed: Fixes the sampled orders.
     """
 
-    def utility_on(judge: np.ndarray) -> Utility:
+    def utility_on(validation: np.ndarray) -> Utility:
         if evidence.test and classes:
             return partial(surrogate.accuracy, terms=evidence.test[0], targets=evidence.test[1])
-        return partial(surrogate.explained, judge=judge)
+        return partial(surrogate.explained, validation=validation)
 
-    utility = utility_on(evidence.judge)
+    utility = utility_on(evidence.validation)
     total = evidence.training.sum(axis=0)
     with progress("Valuing the farms") as on_progress:
         if len(farms) <= MAX_FARMS_FOR_EXACT:
@@ -75,10 +75,10 @@ def valued(
     median_value = np.median(values.parts.sum(axis=1))
     for place, farm in enumerate(farms):
         others = total - evidence.training[place]
-        judge = evidence.judge_without(place)
+        validation = evidence.validation_without(place)
         examples = evidence.all_rows[place, 0, 0]
         # Accuracy moves by whole examples, so the smoother measure says whether the others do better alone.
-        is_better_without = surrogate.explained(others, judge).sum() > surrogate.explained(total, judge).sum()
+        is_better_without = surrogate.explained(others, validation).sum() > surrogate.explained(total, validation).sum()
         by_chance = 1 + 3 * np.sqrt(2 / max(examples, 1))  # Three standard errors of a mean square.
         is_suspect = len(farms) > 2 and misfits[place] >= max(SUSPECT_MISFIT, by_chance)
         # The only farm with some class fits the others badly too, and they cannot judge it. But its value is high.
@@ -88,8 +88,8 @@ def valued(
             error=values.error[place],
             by_class=dict(zip(classes, values.parts[place].tolist(), strict=False)),
             distinct_examples=round(examples),
-            score_with=utility_on(judge)(total).sum(),
-            score_without=utility_on(judge)(others).sum(),
+            score_with=utility_on(validation)(total).sum(),
+            score_without=utility_on(validation)(others).sum(),
             misfit=misfits[place],
             likely_harmful=bool(is_better_without and is_suspect),
         )
