@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from flwr.common import ndarrays_to_parameters
+from processes import LIGHT
 from virtual import arrays_changed, vanishing_after
 
+from farmfed.common.config.plan import Plan
 from farmfed.common.errors import UserError
+from farmfed.common.model.network.pretrained import pretrained_backbone
 from farmfed.server import membership
 
 
@@ -19,6 +22,12 @@ def federate(in_process):
         return in_process(out, {"farm-2": tamper} if tamper else {}, privacy="trusted-server", **keys)
 
     return run
+
+
+def largest_change(model):
+    """How far the rounds have moved any weight of the backbone's convolutions."""
+    start = pretrained_backbone(Plan(**LIGHT))
+    return max(np.abs(model.weights[name] - array).max() for name, array in start.items() if array.ndim > 1)
 
 
 def with_f1(text):
@@ -48,13 +57,15 @@ def test_a_bad_reply_is_left_out_of_its_round_with_the_reason(federate, monkeypa
         )
         return corrupt(reply) if request["kind"] == kind else reply
 
-    _, summary = federate("run", tamper, rounds=len(FAULTS) + 1)
+    model, summary = federate("run", tamper, rounds=len(FAULTS) + 1)
     *corrupted, last = summary["rounds"]
     for one, (_, _, why) in zip(corrupted, FAULTS, strict=True):
         assert why in one["left_out"]["farm-2"]
         assert list(one["weights"]) == ["farm-1", "farm-3"]
         assert sum(one["weights"].values()) == pytest.approx(1)
     assert (len(last["weights"]), last["left_out"]) == (3, {})
+    assert all(one["kept"] for one in summary["rounds"])
+    assert 0 < largest_change(model) < 0.1
     assert summary["accuracy"] > 0.8
 
 
@@ -101,9 +112,12 @@ def test_a_robust_plan_shuts_a_liar_out_of_the_solve_and_outvotes_its_updates(in
 
     tampers = {"farm-1": lying_in("product"), "farm-2": lying_in("update")}
     keys = {"privacy": "trusted-server", "combine": combine, "rounds": 1, "farms": 6}
-    _, summary = in_process("run", tampers, data=leaves / "train", **keys)
+    model, summary = in_process("run", tampers, data=leaves / "train", **keys)
     (only,) = summary["rounds"]
     assert list(summary["distrusted"]) == ["farm-1"]
     assert only["kept"]
+    assert only["accuracy"] > 0.65
+    # An honest farm takes two steps of about the learning rate, and a plain mean would move 17 times as far.
+    assert 0 < largest_change(model) < 4 * Plan().learning_rate
     assert summary["accuracy"] > 0.85
     assert (only["weights"]["farm-2"] == 0) == (combine == "krum")

@@ -78,8 +78,14 @@ def test_nonsense_in_secure_aggregation_undoes_a_round_and_stops_a_solve(in_proc
             with_payload(reply, bytes(len(payload_of(reply)))) if request["kind"] == kind else reply
         )
 
-    _, summary = in_process("round", {"farm-2": garbling("update")}, rounds=1)
-    assert not summary["rounds"][0]["kept"]
+    # The last solve makes an accurate model whatever the rounds did, so it is the network's tensors that tell.
+    untrained, _ = in_process("no rounds", rounds=0)
+    garbled, summary = in_process("garbled", {"farm-2": garbling("update")}, rounds=1)
+    assert [one["kept"] for one in summary["rounds"]] == [False]
+    assert garbled.features_key == untrained.features_key
     assert summary["accuracy"] > 0.8
+    trained, summary = in_process("sound", rounds=1)
+    assert [one["kept"] for one in summary["rounds"]] == [True]
+    assert trained.features_key != untrained.features_key
     with pytest.raises(UserError, match="masks hide which"):
         in_process("solve", {"farm-2": garbling("product")}, recipe="quick")

@@ -15,9 +15,11 @@ from farmfed.simulation.simulate import simulate
 
 
 def test_paper_trains_every_layer_and_learns(leaves):
-    model, summary = run(leaves / "train", test=leaves / "test", recipe="paper", rounds=4, farms=2, batch_size=8)
+    # Small batches need a lower rate than the recipe's. With it and like farms, seeds score 0.8 to 0.95.
+    keys = {"rounds": 6, "farms": 2, "alpha": 100, "batch_size": 8, "learning_rate": 4e-4}
+    model, summary = run(leaves / "train", test=leaves / "test", recipe="paper", **keys)
     stem = "backbone.conv_stem.weight"
-    assert summary["accuracy"] > 0.5  # Twice chance. So short a run scores 0.6 to 0.8, by the seed.
+    assert summary["accuracy"] > 0.7
     assert "readout.weight" not in model.weights
     assert not np.array_equal(model.weights[stem], pretrained_backbone(Plan(**LIGHT))[stem])
 
@@ -27,17 +29,18 @@ def test_the_other_backbones_learn_from_a_weights_file(leaves, backbone):
     keys = {"backbone": backbone, "weights": hub_file(backbone), "rounds": 1, "strategy": "fedavg", "farms": 2}
     model, summary = run(leaves / "test", test=leaves / "train", views=1, **keys)
     assert model.card.architecture.backbone == backbone
-    assert summary["accuracy"] > 0.7
+    assert summary["accuracy"] > 0.8
+    assert summary["before_last_solve"]["accuracy"] > 0.75
     assert model.weights["mobilevit.norm.weight"].any()
 
 
 def test_vgg19_trains_without_published_weights(leaves):
     keys = {"backbone": "vgg19", "pretrained": False, "mobilevit": False, "rounds": 1, "farms": 1, "views": 1}
-    model, summary = run(leaves / "test", test=leaves / "train", **keys)
+    model, summary = run(leaves / "train", test=leaves / "test", learning_rate=1e-4, **keys)
     last = "backbone.features.34.weight"
     assert not np.array_equal(model.weights[last], pretrained_backbone(Plan(**keys))[last])
     assert not [name for name in model.weights if name.startswith(("mobilevit.", "backbone.pre_logits."))]
-    assert summary["accuracy"] > 0.4
+    assert summary["accuracy"] > 0.75
 
 
 def test_the_plan_for_drivers_tells_left_from_right(tmp_path):

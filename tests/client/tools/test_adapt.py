@@ -28,7 +28,8 @@ def test_adapting_helps_keeps_the_better_model_and_forgets_nothing(machine, leav
     later = read_photos(list_photos(farm.folder / "later"), None)
     before = evaluate(shared, later)
     after = evaluate(adapted, later)
-    assert (after.accuracy, after.sure_share) > (before.accuracy, before.sure_share)
+    assert after.accuracy > before.accuracy
+    assert after.sure_share > before.sure_share
     files = list(leaves.glob("test/*/*"))
     blighted = [[one.label == "blight" for one in predict(model, files)] for model in (shared, adapted)]
     assert blighted[0] == blighted[1] != [False] * len(files)

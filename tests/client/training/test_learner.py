@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import log_softmax
 
 from farmfed.client.task import Split
 from farmfed.client.training import learner
@@ -23,3 +24,29 @@ def test_float16_with_scaled_gradients_learns_as_on_an_older_gpu(monkeypatch):
     trainer.take(start)
     trainer.train(split, 0.05, learner.Correction(), np.random.default_rng(0), lambda _: None)
     assert (trainer.logits(split.training).argmax(axis=1) == split.labels).mean() > 0.95
+
+
+@pytest.mark.parametrize(("label", "chance"), [(0, 0.6), (1, 1 / 3), (2, 1 / 15)])
+def test_logit_adjustment_gives_a_network_that_knows_nothing_the_farms_class_shares(label, chance):
+    # Half an example is added to each count: 4.5, 2.5 and 0.5 of 7.5.
+    counts = torch.tensor([4.0, 2, 0])
+    loss = learner.balanced_loss("logit-adjustment", torch.zeros(1, 3), torch.tensor([label]), counts)
+    assert loss.item() == pytest.approx(-np.log(chance))
+
+
+@pytest.mark.parametrize(
+    ("balance", "prior", "class_weights"),
+    [
+        ("logit-adjustment", [30.5, 10.5, 0.5], [1, 1, 1]),
+        ("class-weights", [1, 1, 1], [1 / 30, 1 / 10, 0]),
+        ("sampling", [1, 1, 1], [1, 1, 1]),
+        ("none", [1, 1, 1], [1, 1, 1]),
+    ],
+)
+def test_each_loss_follows_its_formula_on_a_farm_that_lacks_a_class(balance, prior, class_weights):
+    logits = np.random.default_rng(0).normal(size=(5, 3))
+    labels = np.array([0, 0, 1, 0, 1])
+    losses = -log_softmax(logits + np.log(prior), axis=1)[np.arange(5), labels]
+    counts = torch.tensor([30, 10, 0], dtype=torch.float64)
+    found = learner.balanced_loss(balance, torch.tensor(logits), torch.tensor(labels), counts)
+    assert found.item() == pytest.approx(np.average(losses, weights=np.take(class_weights, labels)))

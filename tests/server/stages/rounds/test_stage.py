@@ -28,7 +28,9 @@ def test_sampling_minimums_and_chosen_classes(leaves):
 
 def test_farms_with_one_photo_each(leaves):
     _, summary = run(leaves / "test", test=leaves / "train", farms=40, rounds=1, fraction=0.2)
-    assert summary["accuracy"] > 0.6
+    assert summary["accuracy"] > 0.78
+    assert [one["kept"] for one in summary["rounds"]] == [True]
+    assert summary["before_last_solve"]["accuracy"] > 0.7
 
 
 def test_statistics_can_be_kept_local_or_measured_again(leaves):
@@ -45,7 +47,7 @@ def test_statistics_can_be_kept_local_or_measured_again(leaves):
 @pytest.mark.parametrize("privacy", ["masked", "trusted-server"])
 def test_the_head_alone_learns_by_sgd_from_8_bit_uploads(leaves, privacy):
     keys = {"layers": "head", "optimiser": "sgd", "balance": "sampling", "uploads": "8-bit", "solve": False}
-    model, summary = run(leaves / "train", test=leaves / "test", farms=3, views=1, epochs=10, privacy=privacy, **keys)
-    assert summary["accuracy"] > 0.75
+    model, summary = run(leaves / "train", test=leaves / "test", farms=3, alpha=100, epochs=10, privacy=privacy, **keys)
+    assert summary["accuracy"] > 0.78
     assert all(np.array_equal(model.weights[name], array) for name, array in pretrained_backbone(Plan(**LIGHT)).items())
     assert summary["rounds"][0]["bytes_up"] < 3 * (model.weights["head.weight"].size + 6000)
