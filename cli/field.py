@@ -59,7 +59,7 @@ def _diagnose(arguments: Namespace) -> None:
     from ..common.io.files import refuse_writing_inside, write_atomically
     from ..common.model.onnx.inference import load_onnx_model
     from ..field.heat import heat_map_writer
-    from ..field.predict import Diagnosis, combine_diagnoses, diagnosis_counts, diagnosis_rows, photo_files, predict
+    from ..field.predict import Diagnosis, closing_lines, combine_diagnoses, diagnosis_rows, photo_files, predict
 
     if arguments.vary:
         raise UserError(f"--vary is for tables, and {arguments.model} is a model for photos.")
@@ -93,7 +93,7 @@ def _diagnose(arguments: Namespace) -> None:
 
         write_atomically(arguments.csv, csv_bytes(diagnosis_rows(answers, model.card)))
     if len(answers) > 1 and not together:
-        say(*diagnosis_counts(answers))
+        say(*closing_lines(answers))
 
 
 def _evaluate(arguments: Namespace) -> None:

@@ -127,7 +127,7 @@ def combine_diagnoses(diagnoses: Sequence[Diagnosis], card: ModelCard) -> Verdic
     return _verdict(probabilities, card, None if probabilities.max() >= card.calibration.sure_above else "close call")
 
 
-def diagnosis_counts(answers: Sequence[Diagnosis | Unreadable]) -> list[str]:
+def closing_lines(answers: Sequence[Diagnosis | Unreadable]) -> list[str]:
     """Return closing lines for the user: a count of each answer, and any warning of drift."""
     diagnoses = [answer for answer in answers if isinstance(answer, Diagnosis)]
     counts = Counter(diagnosis.label for diagnosis in diagnoses if diagnosis.sure).most_common()

@@ -80,8 +80,8 @@ def predict(model: Path, data: Path, partners: Partners) -> list[Prediction]:
         if sorted(link.name for link in links) != sorted(part.partners):
             raise UserError(f"This model was trained with {', '.join(part.partners)}, and needs just those.")
         shared = set.intersection(*(common_keys(psi_client, link, len(part.keys)) for link in links))
-        rows, outputs, out_of_range = _joint_outputs(part, table, links, shared)
-    by_row = dict(zip(rows.tolist(), predictions(part.card, outputs, out_of_range), strict=True))
+        rows, outputs, is_outside = _joint_outputs(part, table, links, shared)
+    by_row = dict(zip(rows.tolist(), predictions(part.card, outputs, is_outside), strict=True))
     unmatched = {"error": f"a partner has no row for its {' and '.join(part.keys)}"}
     # The first "row" only puts that key first.
     return [{"row": 0} | by_row.get(row, unmatched) | {"row": row + 1} for row in range(len(table))]

@@ -100,6 +100,7 @@ def _targets(examples: Examples, rows: np.ndarray, key_of_row: np.ndarray) -> tu
     for class_name, column in zip(classes, one_hot.T, strict=True):
         if len(classes) < 2 or len(np.unique(key_of_row[column > 0])) < MIN_GROUP_SIZE:
             raise UserError(
-                f"{name} needs two classes or more, each under {MIN_GROUP_SIZE} keys. Check the class '{class_name}'."
+                f"{name} needs two classes or more, each in at least {MIN_GROUP_SIZE} keys. "
+                f"Check the class '{class_name}'."
             )
     return Input(name=name, kind="category"), classes, one_hot

@@ -73,9 +73,8 @@ def write_results(study: Study, folders: Sequence[Sequence[Sequence[Path]]], out
     compared = {key: title for key, title in COMPARED.items() if key in keys}
     content = page("study.html", study=study, groups=groups, keys=keys, compared=compared, learning=curves)
     write_atomically(html := out / f"{study.name}.html", content)
-    write_atomically(
-        out / f"{study.name}.csv", csv_bytes(_summary_table(results, [key for key in keys if "round " not in key]))
-    )
+    final_keys = [key for key in keys if not key.startswith("round ")]
+    write_atomically(out / f"{study.name}.csv", csv_bytes(_summary_table(results, final_keys)))
     run_rows = [
         [
             result.row.group,

@@ -82,6 +82,9 @@ def test_a_server_and_an_invited_farm_keep_logs_without_secrets(machine, tmp_pat
         assert lines[0].startswith(FIRST_LINE)
         assert set(messages(process.log)) <= set(lines)
     assert f"Connected to {address}." in farm_lines
+    for start in ("Starting the stage handshake", "Sending gram to hill", "hill answered gram", "Saved a checkpoint"):
+        assert any(line.startswith(start) for line in server_lines), start
+    assert any(line.startswith("Answered gram") for line in farm_lines)
     assert client.log.count(str(paths[1])) == 1
 
     home = coop.folder / "home" / "data" / "server"

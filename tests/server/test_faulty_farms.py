@@ -43,7 +43,7 @@ FAULTS = [
     ("update", lambda reply: replace(reply, parameters=ndarrays_to_parameters([])), "one array of bytes"),
     ("train", with_f1('{"rust": 1.5}'), "less than or equal to 1"),
     ("train", with_f1('{"smut": 1}'), "does not hold"),
-    ("train", lambda reply: replace(reply, num_examples=10**9), "claims"),
+    ("train", lambda reply: replace(reply, metrics=reply.metrics | {"training_examples": str(10**9)}), "claims"),
     ("train", lambda reply: replace(reply, metrics=reply.metrics | {"missing": "../../secret"}), "asks for a patch"),
 ]
 

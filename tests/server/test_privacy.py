@@ -13,7 +13,7 @@ from farmfed.common.errors import UserError
 from farmfed.server.aggregation.dispatch import payload_of
 from farmfed.simulation.data.leaves import draw_folder
 
-SUMS = {"count", "moments", "product", "sizes", "update", "score", "review", "spread", "distances"}
+SUMS = {"class_counts", "moments", "product", "sizes", "update", "score", "review", "sketch_moments", "distances"}
 
 
 def test_all_that_the_server_receives_and_sends(in_process, farms, tmp_path):
@@ -30,15 +30,15 @@ def test_all_that_the_server_receives_and_sends(in_process, farms, tmp_path):
     payloads = defaultdict(list)
     told = defaultdict(set)
     for request, reply in records["farm-1"]:
-        told[request["kind"]] |= reply.metrics.keys() - {"examples"}
+        told[request["kind"]] |= reply.metrics.keys()
         if payload := payload_of(reply):
             payloads[request["kind"]].append(np.frombuffer(payload, np.uint8))
     assert {kind: keys for kind, keys in told.items() if keys} == {
-        "census": {"holdings"},
-        "mix": {"divergence"},
-        "train": {"per_class_f1"},
+        "handshake": {"examples", "classes", "columns", "trusting"},
+        "divergence": {"divergence"},
+        "train": {"training_examples", "per_class_f1"},
     }
-    assert payloads.keys() == SUMS | {"keys", "share", "reveal"}
+    assert payloads.keys() == SUMS | {"keys", "shares", "unmask"}
     # A mask that was used twice would leave two messages' difference far from uniform.
     differences = [
         a - b for a, b in zip(payloads["product"], payloads["product"][1:], strict=False) if a.size == b.size

@@ -10,7 +10,7 @@ from repository import ROOT
 from farmfed.common.config.plan import Plan
 from farmfed.common.config.plan_file import load_plan
 from farmfed.common.model.network.pretrained import hub_file, pretrained_backbone
-from farmfed.server.summary import read_summary
+from farmfed.server.runs import read_summary
 from farmfed.simulation.simulate import simulate
 
 

@@ -81,14 +81,14 @@ def _shared_columns(run: RunContext, farms: list[str]) -> dict[str, InputKind]:
     enough = max(len(farms) // 2 + 1, run.federation.min_farms(farms))
     if unmet := [name for name in run.plan.columns if len(offers.get(heading_key(name), ())) < enough]:
         say(f"The plan's columns name {', '.join(unmet)}, which too few farms have or share.")
-    elif rare := [input_table[0][0] for input_table in offers.values() if len(input_table) < enough]:
+    elif rare := [offered[0][0] for offered in offers.values() if len(offered) < enough]:
         say(f"Leaving out the columns that fewer than {enough} farms have: {', '.join(rare)}.")
     shared: dict[str, InputKind] = {}
-    for _, input_table in sorted(offers.items()):
-        if len(input_table) >= enough:
+    for _, offered in sorted(offers.items()):
+        if len(offered) >= enough:
             # A tie goes to the kind that comes last in the alphabet, which is a number if any farm sees one.
-            kinds: Counter[InputKind] = Counter(sorted((kind for _, kind in input_table), reverse=True))
-            shared[distinct_classes(heading for heading, _ in input_table)[0]] = kinds.most_common(1)[0][0]
+            kinds: Counter[InputKind] = Counter(sorted((kind for _, kind in offered), reverse=True))
+            shared[distinct_classes(heading for heading, _ in offered)[0]] = kinds.most_common(1)[0][0]
     return shared
 
 

@@ -16,7 +16,7 @@ def test_a_private_run_learns_tells_nothing_else_and_pays_for_repeats(in_process
     def failing_twice(request, reply):
         told.update((request["kind"], key, value) for key, value in reply.metrics.items())
         assert reply.num_examples == 0
-        if request["kind"] == "release" and not rhos.append(request["rho"]) and len(rhos) in (9, 12):
+        if request["kind"].startswith("noisy_") and not rhos.append(request["rho"]) and len(rhos) in (9, 12):
             raise KeyboardInterrupt if len(rhos) == 9 else FarmLostError("it is out of reach")
         return reply
 
@@ -31,5 +31,5 @@ def test_a_private_run_learns_tells_nothing_else_and_pays_for_repeats(in_process
     unseen = read_photos(list_photos(leaves / "test"), None)
     assert evaluate(load_onnx_model(tmp_path / "run"), unseen).accuracy > 0.8
     assert (summary["per_class_f1"], summary["farms"]["farm-1"]["examples"]) == ({}, None)
-    holdings = ("census", "holdings", '{"examples":0,"classes":[],"columns":{},"trusting":true}')
-    assert {one for one in told if one[1:] != ("examples", 0)} == {holdings}
+    empty = {"examples": "0", "classes": "[]", "columns": "{}", "trusting": "true"}
+    assert told == {("handshake", *item) for item in empty.items()}
