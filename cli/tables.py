@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..common.errors import UserError
 
 if TYPE_CHECKING:
-    from ..common.metrics.scores import Scores
+    from ..common.metrics.scores import RegressionScores, Scores
 
 
 def check(arguments: Namespace) -> None:
