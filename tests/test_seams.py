@@ -11,7 +11,7 @@ from farmfed.common.config.plan import Plan
 from farmfed.common.data.images.catalogue import list_photos, read_photos
 from farmfed.common.data.tables.table import read_table
 from farmfed.common.errors import UserError
-from farmfed.common.model.backbones import FAMILIES
+from farmfed.common.model.backbones import FAMILIES, backbone_of
 from farmfed.common.model.backbones.backbone import Backbone
 from farmfed.common.model.card import Architecture
 from farmfed.common.model.file import load_model
@@ -165,15 +165,15 @@ def as_map(tokens):
 
 def test_a_new_family_of_backbones_trains_and_exports(leaves, monkeypatch):
     monkeypatch.setitem(FAMILIES, "toy", ToyTransformer)
-    plan = Plan(backbone="vit_tiny_patch16_224", pretrained=False, image_size=224, views=1, farms=3, rounds=1)
+    plan = Plan(backbone="vit_tiny_patch16_224", image_size=224, views=1, farms=3, rounds=1)
     folder = simulate(leaves / "train", plan, test=leaves / "test")
 
     weights = load_model(folder).weights
     changed = {name for name, start in pretrained_backbone(plan).items() if (weights[name] != start).any()}
     assert {name.split(".")[2] for name in changed} == {"11"}
     exported = evaluate(load_onnx_model(folder), read_photos(list_photos(leaves / "test"), None))
-    assert exported.accuracy == read_summary(folder)["accuracy"] > 0.6
+    assert exported.accuracy == read_summary(folder)["accuracy"] > 0.85
 
     monkeypatch.delitem(FAMILIES, "toy")
     with pytest.raises(UserError, match="no backbones of the family toy"):
-        simulate(leaves / "train", Plan(start_from=folder, farms=3))
+        backbone_of(load_model(folder).card.architecture)

@@ -37,7 +37,7 @@ def test_a_diagnosis_on_a_phone(machine, simulated, leaves, phone, tmp_path):
     phone.on("console", lambda message: complaints.append(message.text))
     phone.goto(link)
     expect(phone.locator("#classes")).to_contain_text("mildew")
-    rust = [answer["file"] for answer in load_model(simulated).predict(leaves / "test" / "rust") if answer["sure"]]
+    rust = [answer["file"] for answer in load_model(simulated).predict(leaves / "train" / "rust") if answer["sure"]]
 
     phone.get_by_label("Choose photos").set_input_files(rust[:3])
     expect(phone.locator("#answer")).to_have_text("rust")

@@ -21,7 +21,7 @@ def test_float16_with_scaled_gradients_learns_as_on_an_older_gpu(monkeypatch):
     split = Split((inputs[:, 0] > 0).astype(int), np.arange(200), np.arange(0))
     start = {name: np.zeros(p.shape, np.float32) for name, p in network.named_parameters()}
     trainer = learner.NetworkLearner(network, network, lambda rows, _: [inputs[rows]], start, Plan(epochs=5))
-    trainer.take(start)
+    trainer.load(start)
     trainer.train(split, 0.05, learner.Correction(), np.random.default_rng(0), lambda _: None)
     assert (trainer.logits(split.training).argmax(axis=1) == split.labels).mean() > 0.95
 

@@ -21,6 +21,7 @@ from farmfed.common.errors import UserError
 from farmfed.common.model.file import load_model
 from farmfed.field.tables import predict_rows
 from farmfed.server.aggregation.dispatch import Dispatcher
+from farmfed.server.aggregation.federation import Federation
 from farmfed.simulation import simulate as simulation
 
 
@@ -122,19 +123,18 @@ def test_names_identifiers_and_rare_categories_never_reach_the_server(tmp_path, 
     totals = []
     told = []
     call = Dispatcher._call
-    add_up = simulation.RunContext.__init__
+    add_up = Federation.sum
 
     def recorded(*arguments):
         told.append(ascii((reply := call(*arguments)).metrics))
         return reply
 
-    def listening(run, *arguments):
-        add_up(run, *arguments)
-        honest = run.federation.sum
-        run.federation.sum = lambda *given, **named: totals.append(honest(*given, **named)) or totals[-1]
+    def recorded_sum(*given, **named):
+        totals.append(add_up(*given, **named))
+        return totals[-1]
 
     monkeypatch.setattr(Dispatcher, "_call", recorded)
-    monkeypatch.setattr(simulation.RunContext, "__init__", listening)
+    monkeypatch.setattr(Federation, "sum", recorded_sum)
     model, _ = learnt(saved(frame, tmp_path / "all.csv"), by="site")
     assert {one.name: one.levels for one in model.card.table.inputs if one.kind == "category"} == {
         "variety": ("amber", "blue star", "comet")
