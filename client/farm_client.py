@@ -47,7 +47,8 @@ class FarmClient(NumPyClient):
         except StaleSessionError:
             payload, examples, metrics = _without_reply(stale=True)
         seconds = time.monotonic() - started
-        log.debug("Answered %s in %.2f s, with %d bytes and %s.", kind, seconds, len(payload), list(metrics))
+        told = f" and the metrics {', '.join(metrics)}" if metrics else ""
+        log.debug("Answered %s in %.2f s, with %d bytes%s.", kind, seconds, len(payload), told)
         return to_flower_arrays(payload), examples, metrics
 
 
@@ -60,6 +61,7 @@ def _reply(request: Request, context: Context) -> tuple[bytes | bytearray, int, 
     context.task.prepare(request.plan)
     context.callbacks.on_plan(request.plan)
     if request.needed_model and (missing := context.patches.first_missing(request.needed_model)):
+        log.debug("Asking first for the model's patch %.12s.", missing)
         return _without_reply(missing=missing)
 
     reply = handler(request, context)

@@ -41,11 +41,13 @@ def status_publisher() -> Iterator[Callable[[ServerStatus], None]]:
                 write_atomically(path, status.model_dump_json().encode())
                 published = status
 
-    with FileLock(path.with_suffix(".lock")):
-        try:
+    lock = path.with_suffix(".lock")
+    try:
+        with FileLock(lock):
             yield publish
-        finally:
-            path.unlink(missing_ok=True)
+    finally:
+        path.unlink(missing_ok=True)
+        lock.unlink(missing_ok=True)
 
 
 def running_servers() -> list[ServerStatus]:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from ...common.arrays import Arrays
 from ...common.config.plan import Plan
 from ...common.model.network.device import best_device
+from ...common.model.readout import ReadOut
 from ...strategies.local import Correction
 
 WEIGHT_DECAY = 0.01
@@ -44,8 +45,8 @@ class LocalOptimiser:
         self._gradient_sums = {
             name: torch.zeros_like(parameter) for name, parameter in trained.items() if correction.wants_gradient
         }
-        self._layers = [parameter for name, parameter in trained.items() if not name.startswith("readout.")]
-        readout = [parameter for name, parameter in trained.items() if name.startswith("readout.")]
+        self._layers = [parameter for name, parameter in trained.items() if not name.startswith(ReadOut.PREFIX)]
+        readout = [parameter for name, parameter in trained.items() if name.startswith(ReadOut.PREFIX)]
         # SGD's steps also grow with the gradient, which is as much larger as the weights are smaller.
         pace = READOUT_PACE if plan.optimiser == "adamw" else READOUT_PACE**2
         groups = [{"params": self._layers, "pace": 1}, {"params": readout, "pace": pace}]
