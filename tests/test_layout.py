@@ -23,6 +23,8 @@ MAY_IMPORT = {
     "client": {"common", "strategies"},
     "server": {"common", "strategies"},
 }
+MAY_IMPORT["simulation"] = MAY_IMPORT["vertical"] = {*MAY_IMPORT, "simulation", "vertical"}
+MAY_IMPORT["api"] = set(MAY_IMPORT)
 
 
 def imports_of(module):
