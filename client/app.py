@@ -2,8 +2,11 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from cryptography.x509 import Certificate
 
 from ..common.class_names import Layout
 from ..common.config.plan import Plan
@@ -27,12 +30,13 @@ from .farm_client import FarmClient
 from .secagg import SecAggClient
 from .state import ClientState
 from .task import Task
-from .transport.channel import InvitationRefusedError
+from .transport.channel import InvitationRefusedError, LinkDownError, fetch_certificate
 from .transport.connection import Connection
 from .transport.jobs import JobRunner
 
 LOG_FILE = "farm.log"
 SECONDS_BETWEEN_RUNS = 10
+SECONDS_TO_SIT_OUT = 600
 SECONDS_TO_KEEP_PATCHES = 14 * 86400
 
 
@@ -66,6 +70,7 @@ class FarmApp:
         self._folder = self._connection.folder
         open_log(self._folder / LOG_FILE)
         self._has_announced_log = False
+        self._was_dismissed = False
         # Fails now, and not after the training, if the model could not be saved.
         write_atomically(probe := settings.out / f".{self._folder.name}", b"")
         probe.unlink()
@@ -91,6 +96,7 @@ class FarmApp:
                 self._connection.run(farm, jobs, reporter)
             finally:
                 jobs.stop()
+                self._was_dismissed = bool(reporter.dismissal)
         return self._settings.out / MODEL_FILE
 
     def every_run(self) -> Iterator[Path]:
@@ -103,13 +109,25 @@ class FarmApp:
             say(f"Waiting for the next run on {self._settings.server}.")
             self._announce_log()
             self._connection.await_server()
+            self._was_dismissed = False
+            certificate = None
             try:
+                certificate = fetch_certificate(self._settings.server)
                 yield self.one_run()
             except InvitationRefusedError:
                 raise
-            except (UserError, OSError) as error:
+            except (UserError, OSError, LinkDownError) as error:
                 say(str(error))
             time.sleep(SECONDS_BETWEEN_RUNS)
+            if self._was_dismissed:
+                self._sit_out_the_run(certificate)
+
+    def _sit_out_the_run(self, certificate: Certificate | None) -> None:
+        """Wait until the server stops or shows the fresh certificate of a new start, but not for long."""
+        deadline = time.monotonic() + SECONDS_TO_SIT_OUT
+        with suppress(LinkDownError):
+            while time.monotonic() < deadline and fetch_certificate(self._settings.server) == certificate:
+                time.sleep(SECONDS_BETWEEN_RUNS)
 
     def _set_local(self, is_local: bool) -> None:
         self._consent.trust = replace(self._consent.trust, is_local=is_local)

@@ -8,6 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from ..common.arrays import Arrays
+from ..common.config.plan import Plan
 from ..common.model.model import Model
 from ..common.model.patches import MAX_MODEL_BYTES
 from ..common.privacy import policy_of
@@ -55,6 +56,10 @@ class Context(Generic[AnyTask]):
     def attached(self) -> Arrays:
         """The arrays that came with a `SumRequest`."""
         return _unpacked(self.payload)
+
+    def revision(self, plan: Plan) -> str:
+        """Return what tells the server that the farm's data has changed, if the plan's privacy policy lets it know."""
+        return self.state.secret_hash(self.task.content_key) if policy_of(plan).shows_datasets else ""
 
     def model_and_split(self, request: ModelRequest) -> tuple[Model, Split]:
         """Return the request's model, and the examples that the reply may rest on."""

@@ -10,6 +10,7 @@ from flwr.common import NDArrays, Scalar
 
 from ..common.arrays import Arrays
 from ..common.errors import BadMessageError
+from ..common.model.patches import LostPatchError
 from ..common.privacy import policy_of
 from ..common.protocol.compression import pack
 from ..common.protocol.request import PlanRequest, Request, SumRequest, from_flower_arrays, to_flower_arrays
@@ -31,7 +32,7 @@ class FarmClient(NumPyClient):
         self._request_types = {request_type.kind: request_type for request_type in context.task.handlers}
 
     def fit(self, parameters: NDArrays, config: dict[str, Scalar]) -> tuple[NDArrays, int, Metrics]:
-        """Answer one request, with a payload, the farm's number of examples if it may be told, and metrics."""
+        """Answer one request, with a payload and metrics. Flower's number of examples is always 0."""
         if (kind := str(config.get("kind"))) not in self._request_types:
             raise BadMessageError(f"a farm with this kind of data has no answer to '{kind[:100]}'")
         request = _parsed(self._request_types[kind], str(config.get("request")))
@@ -40,36 +41,39 @@ class FarmClient(NumPyClient):
         log.debug("Received %s, with %d bytes.", kind, len(context.payload))
         started = time.monotonic()
         try:
-            payload, examples, metrics = _reply(request, context)
+            payload, metrics = _reply(request, context, str(config.get("revision")))
+        except LostPatchError as error:
+            payload, metrics = _asking_for(error.version)
         except DeclinedError as error:
             context.callbacks.on_dismissal(error.for_the_farm)
-            payload, examples, metrics = _without_reply(declined=str(error))
+            payload, metrics = _without_reply(declined=str(error))
         except StaleSessionError:
-            payload, examples, metrics = _without_reply(stale=True)
+            payload, metrics = _without_reply(stale=True)
         seconds = time.monotonic() - started
         told = f" and the metrics {', '.join(metrics)}" if metrics else ""
         log.debug("Answered %s in %.2f s, with %d bytes%s.", kind, seconds, len(payload), told)
-        return to_flower_arrays(payload), examples, metrics
+        return to_flower_arrays(payload), 0, metrics
 
 
-def _reply(request: Request, context: Context) -> tuple[bytes | bytearray, int, Metrics]:
+def _reply(request: Request, context: Context, revision: str) -> tuple[bytes | bytearray, Metrics]:
+    """Answer a request. `revision` is that of the farm's data as the server knows it."""
     handler = context.task.handlers[type(request)]
     if not isinstance(request, PlanRequest):
-        return handler(request, context) or b"", 0, {}
+        return handler(request, context) or b"", {}
 
     context.consent.require(request, context.masking)
     context.task.prepare(request.plan)
     context.callbacks.on_plan(request.plan)
+    if request.expects_same_data and revision != context.revision(request.plan):
+        return _without_reply(changed=True)
     if request.needed_model and (missing := context.patches.first_missing(request.needed_model)):
-        log.debug("Asking first for the model's patch %.12s.", missing)
-        return _without_reply(missing=missing)
+        return _asking_for(missing)
 
     reply = handler(request, context)
-    examples = len(context.task.labels) if policy_of(request.plan).shows_datasets else 0
     if isinstance(request, SumRequest):
-        return _protected(request, reply, context), examples, {}
+        return _protected(request, reply, context), {}
     # Nothing leaves in the open but what the request has declared.
-    return b"", examples, request.reply_type.model_validate(dict(reply or {})).to_metrics()
+    return b"", request.reply_type.model_validate(dict(reply or {})).to_metrics()
 
 
 def _protected(request: SumRequest, arrays: Arrays, context: Context) -> bytes | bytearray:
@@ -82,8 +86,13 @@ def _protected(request: SumRequest, arrays: Arrays, context: Context) -> bytes |
     return payload
 
 
-def _without_reply(**why: Scalar) -> tuple[bytes, int, Metrics]:
-    return b"", 0, why
+def _asking_for(patch: str) -> tuple[bytes, Metrics]:
+    log.debug("Asking first for the model's patch %.12s.", patch)
+    return _without_reply(missing=patch)
+
+
+def _without_reply(**why: Scalar) -> tuple[bytes, Metrics]:
+    return b"", why
 
 
 @lru_cache(1)

@@ -1,12 +1,13 @@
 """A farm's half of secure aggregation."""
 
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import Field
 
 from ..common.arrays import Arrays, require_shapes
-from ..common.errors import BadMessageError
+from ..common.errors import BadMessageError, UserError
 from ..common.io.private_file import PrivateFile, load_private_file
 from ..common.protocol.requests.secagg import KeysRequest, SharesRequest, UnmaskRequest
 from ..common.secagg.crypto import BOX_BYTES, SEED_BYTES, Cryptography
@@ -162,7 +163,9 @@ class SecAggClient:
 
     def _load(self, recoverable: bool) -> _Secrets | None:
         if recoverable not in self._sessions and (path := self._path(recoverable)) and path.exists():
-            self._sessions[recoverable] = load_private_file(_Secrets, path)
+            # Damaged secrets are as good as none, and the server then starts a new session.
+            with suppress(UserError):
+                self._sessions[recoverable] = load_private_file(_Secrets, path)
         return self._sessions.get(recoverable)
 
     def _save(self, session: _Secrets, recoverable: bool) -> None:

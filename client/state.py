@@ -2,14 +2,17 @@
 
 import secrets
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 from safetensors import safe_open
 
 from ..common.arrays import Arrays
+from ..common.errors import DamagedError
+from ..common.io.console import say
 from ..common.io.files import write_atomically
+from ..common.io.tensor_file import decode_tensors, encode_tensors
 from ..common.secagg.crypto import KEY_BYTES, derive_key, keystream
 
 FORMAT_VERSION = 1
@@ -21,10 +24,23 @@ class ClientState:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._learnt = folder / f"learnt.v{FORMAT_VERSION}.txt"
+        self._checked: dict[Path, int] = {}
+        """The notes that are known to be whole, each with the time of its last change."""
 
     def has(self, topic: str, key: str) -> bool:
-        """Tell whether this note exists."""
-        return self._path(topic, key).exists()
+        """Tell whether this note exists. A damaged one is deleted, so that it is made again."""
+        path = self._path(topic, key)
+        try:
+            if self._checked.get(path) != (written := path.stat().st_mtime_ns):
+                decode_tensors(path.read_bytes())
+                self._checked[path] = written
+        except FileNotFoundError:
+            return False
+        except DamagedError as error:
+            say(f"{path} is damaged ({error}), so the farm goes on without it.")
+            path.unlink()
+            return False
+        return True
 
     def read(self, topic: str, key: str, prefix: str) -> Arrays:
         """Return a note's arrays whose names start with `prefix`, without it. A missing note has none."""
@@ -36,8 +52,9 @@ class ClientState:
 
     def write(self, topic: str, key: str, arrays: Arrays, *, also_keep: str = "") -> None:
         """Store a note, and delete the topic's others except for the one with the key `also_keep`."""
-        write_atomically(self._path(topic, key), safetensors.numpy.save(arrays))
-        for path in set(self.folder.glob(f"{topic}-*.note")) - {self._path(topic, key), self._path(topic, also_keep)}:
+        write_atomically(note := self._path(topic, key), encode_tensors(arrays))
+        self._checked[note] = note.stat().st_mtime_ns
+        for path in set(self.folder.glob(f"{topic}-*.note")) - {note, self._path(topic, also_keep)}:
             path.unlink()
 
     def clear(self) -> None:
@@ -47,7 +64,7 @@ class ClientState:
 
     def learnt(self) -> set[str]:
         """Return the keys of the examples that this farm had when a run last finished."""
-        return set(self._learnt.read_text().split()) if self._learnt.exists() else set()
+        return set(self._learnt.read_text("ascii", "replace").split()) if self._learnt.exists() else set()
 
     def keep_learnt(self, keys: Sequence[str]) -> None:
         """Store the keys that `learnt` will return."""
@@ -55,9 +72,19 @@ class ClientState:
 
     def secret_uniforms(self, purpose: str, count: int) -> np.ndarray:
         """Draw numbers in [0, 1) that only this farm can know. Within a run, the same purpose gives the same ones."""
-        if not (path := self.folder / "secret.note").exists():
+        return np.frombuffer(keystream(derive_key(self._secret, purpose), 4 * count), "<u4") / 2**32
+
+    def secret_hash(self, text: str) -> str:
+        """Hash a text so that no one else can test a guess at it. Within a run, the same text gives the same hash."""
+        return derive_key(self._secret, f"hash {text}").hex()[:16]
+
+    @cached_property
+    def _secret(self) -> bytes:
+        path = self.folder / "secret.note"
+        # Damage leaves it short, or full of one byte.
+        if not path.exists() or len(set(path.read_bytes())) < KEY_BYTES // 4:
             write_atomically(path, secrets.token_bytes(KEY_BYTES), secret=True)
-        return np.frombuffer(keystream(derive_key(path.read_bytes(), purpose), 4 * count), "<u4") / 2**32
+        return path.read_bytes()
 
     def _path(self, topic: str, key: str) -> Path:
         return self.folder / f"{topic}-{key}.v{FORMAT_VERSION}.note"

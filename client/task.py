@@ -101,7 +101,12 @@ class Task(ABC):
     keys: Sequence[str] = ()
     """A hash of each example's content, where examples are recognised from run to run."""
     stamp: str = ""
-    """A hash that changes when the examples do."""
+    """A hash of the examples and their labels, which seeds the farm's training."""
+
+    @property
+    def content_key(self) -> str:
+        """A hash that changes with anything in the data that a reply could depend on."""
+        return self.stamp
 
     @abstractmethod
     def prepare(self, plan: Plan) -> None:

@@ -11,6 +11,10 @@ class BadMessageError(ValueError):
     """The other side sent something that breaks the protocol."""
 
 
+class DamagedError(ValueError):
+    """A stored file is not as it was written. The message says how that shows."""
+
+
 def reason(error: Exception) -> str:
     """Return an error's message. For a pydantic error, that is its first problem alone, in one line."""
     if isinstance(error, ValidationError):

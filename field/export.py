@@ -27,13 +27,13 @@ def export(model_path: Path, out: Path, *, int8: bool) -> None:
     require_suffix(out, ".onnx")
     model = load_photo_model(model_path)
     # Importing PyTorch takes seconds, so mistakes are reported first.
-    from ..common.model.onnx.export import export_onnx
+    from ..common.model.onnx.export import export_onnx, onnx_bytes
 
     graph = export_onnx(model)
     if int8:
         _pack_weights(graph.graph)
         _shorten_names(graph.graph)
-    write_atomically(out, graph.SerializeToString())
+    write_atomically(out, onnx_bytes(graph))
 
 
 def to_int8(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

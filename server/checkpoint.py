@@ -5,11 +5,9 @@ import logging
 import shutil
 from pathlib import Path
 
-import safetensors.numpy
-from safetensors import SafetensorError, safe_open
-
 from ..common.errors import UserError, reason
 from ..common.io.files import require_known_format, write_atomically
+from ..common.io.tensor_file import decode_tensors, encode_tensors
 from ..common.model.file import MODEL_FILE
 from ..common.model.patches import PatchStore
 from .migrations import MIGRATIONS
@@ -37,7 +35,7 @@ class RunFolder:
         """Write a checkpoint, and delete the saved sums that it makes needless."""
         text, arrays = state.snapshot()
         metadata = {"format_version": str(FORMAT_VERSION), "state": text}
-        write_atomically(self._checkpoint, safetensors.numpy.save(arrays, metadata))
+        write_atomically(self._checkpoint, encode_tensors(arrays, metadata))
         shutil.rmtree(self.sums, ignore_errors=True)
         log.debug("Saved a checkpoint at: %s.", state.activity)
 
@@ -46,16 +44,14 @@ class RunFolder:
         if not self._checkpoint.exists():
             return None
         try:
-            with safe_open(self._checkpoint, "numpy") as file:
-                metadata = file.metadata()
+            arrays, metadata = decode_tensors(self._checkpoint.read_bytes())
             version = int(metadata["format_version"])
             require_known_format(self._checkpoint, version, FORMAT_VERSION)
             fields = json.loads(metadata["state"])
-            arrays = safetensors.numpy.load(self._checkpoint.read_bytes())
             for old in range(version, FORMAT_VERSION):
                 fields, arrays = MIGRATIONS[old](fields, arrays)
             return RunState.model_validate(fields | {"stage_arrays": arrays})
-        except (SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{self._checkpoint} is damaged ({reason(error)}). {IF_DAMAGED}") from None
 
     def has_results(self) -> bool:

@@ -25,6 +25,12 @@ WHOSE_FAULT = (
     "Some farm is faulty, and masks hide which. The same command tries again, and a trusted-server plan would name it."
 )
 WHY_THREE = "A masked sum needs three farms, unless each gives farm-client --trust-server."
+MOST_CHANGES = 3
+"""How often one farm's data may change, and so make the run start over."""
+
+
+class DataChangedError(Exception):
+    """The data of some farms is no longer what the run has learnt from. The message says whose."""
 
 
 class Membership:
@@ -49,7 +55,9 @@ class Membership:
 
     def assemble(self) -> list[str]:
         """Wait for the farms that a run starts with, and return them."""
-        return self._gather(self._state.plan.farms if self._clients.more_may_come else 1)
+        if not self._clients.more_may_come:
+            return self._gather(1)
+        return self._gather(self.quorum if self._state.fresh_starts else self._state.plan.farms)
 
     def retry_on_dropout(self, step: Callable[[list[str]], T]) -> T:
         """Run `step` on the farms that are here. If it loses too many, run it again without them."""
@@ -66,7 +74,11 @@ class Membership:
                         self._next_handshake[farm] = time.monotonic() + SECONDS_BEFORE_RETRY
 
     def admit_arrivals(self) -> None:
-        """Shake hands with each connected farm that is new or was away, and admit or dismiss it."""
+        """Shake hands with each connected farm that is new or was away, and admit or dismiss it.
+
+        Raises:
+            DataChangedError: A member of the unfinished run has come back with other data.
+        """
         members = self._state.members
         now = time.monotonic()
         arrivals = [
@@ -77,9 +89,10 @@ class Membership:
         request = HandshakeRequest(plan=self._state.plan, rho_left=max(self._privacy.budget - self._state.rho_spent, 0))
         replies = self._federation.collect(dict.fromkeys(arrivals, request), need=0, patience=SECONDS_FOR_HANDSHAKE)
         self._next_handshake |= dict.fromkeys(replies.failed, time.monotonic() + SECONDS_BEFORE_RETRY)
+        changed = [farm for farm, dataset in replies.value.items() if self._note_change(farm, dataset)]
         for farm, dataset in replies.value.items():
             if objection := self._objection(farm, dataset):
-                say(f"{farm} cannot take part. {objection}")
+                self._federation.dispatcher.say_once(f"{farm} cannot take part. {objection}")
                 self._federation.collect({farm: DismissRequest(reason=objection)}, need=0, patience=5)
                 self._federation.dispatcher.say_goodbye(farm)
             else:
@@ -87,6 +100,24 @@ class Membership:
                 member = members.setdefault(farm, Member(dataset=dataset))
                 member.dataset = dataset
                 member.away = False
+        if changed:
+            raise DataChangedError(f"The {self._state.plan.noun}s of {', '.join(changed)} have changed")
+
+    def recheck(self) -> None:
+        """Have the members that no longer qualify, now that the classes are fixed, dismissed at the next handshake."""
+        for farm, member in self._state.members.items():
+            member.away |= bool(self._objection(farm, member.dataset))
+
+    def _note_change(self, farm: str, dataset: DatasetInfo) -> bool:
+        """Record that a member's data has changed, and tell whether the run must start over for that."""
+        member = self._state.members.get(farm)
+        if not member or member.distrusted or self._state.finished or not dataset.is_other_data_than(member.dataset):
+            return False
+        member.earlier_revisions.append(member.dataset.revision)
+        member.dataset = dataset
+        if len(member.earlier_revisions) > MOST_CHANGES:
+            member.distrusted = f"its {self._state.plan.noun}s keep changing"
+        return True
 
     def _announce(self, farm: str, dataset: DatasetInfo) -> None:
         line = f"{farm} {'is back' if farm in self._state.members else 'joined'}"
@@ -102,7 +133,10 @@ class Membership:
         """Return at least `need` farms, waiting if necessary. Those in `rather_not` are used only if needed."""
         self.admit_arrivals()
         if not self._suffice(self.here(), need):
-            self._wait_for(need)
+            try:
+                self._wait_for(need)
+            finally:
+                self._state.waiting_for = ""
             # Farms that lost their links together come back seconds apart, and none should miss the step for that.
             settled = time.monotonic() + min(SECONDS_TO_SETTLE, self._state.plan.patience)
             while len(self.here()) < len(self._state.members) and time.monotonic() < settled:
@@ -121,9 +155,10 @@ class Membership:
                 raise UserError(f"The run needs {counted(wanted, 'farm')}, and {here} can take part.")
             if time.monotonic() > deadline:
                 raise UserError(f"Too few farms came in {duration(LONGEST_WAIT)}. The same command resumes the run.")
+            self._state.waiting_for = f"farms: {here} of {wanted} are here"
             if announced != here:
                 announced = here
-                say(f"Waiting for farms: {here} of {wanted} are here.", *([WHY_THREE] if wanted > need else []))
+                say(f"Waiting for {self._state.waiting_for}.", *([WHY_THREE] if wanted > need else []))
             self._look_again()
 
     def _suffice(self, farms: list[str], need: int) -> bool:
@@ -132,7 +167,7 @@ class Membership:
     def _look_again(self) -> None:
         time.sleep(SECONDS_BETWEEN_LOOKS)
         self.admit_arrivals()
-        if not self._state.stages_done:
+        if not (self._state.stages_done or self._state.fresh_starts):
             for farm in self._state.members.keys() - self._clients.present():
                 say(f"{farm} left before the run started.")
                 del self._state.members[farm]
@@ -145,7 +180,7 @@ class Membership:
         plan = self._state.plan
         if (member := self._state.members.get(farm)) and member.distrusted:
             return f"The server distrusts it, since {member.distrusted}."
-        if not self._privacy.shows_datasets:
+        if not self._privacy.shows_datasets or (member and self._state.finished):
             return None
         if dataset.examples < plan.min_examples:
             return f"It has {counted(dataset.examples, plan.noun)}, and the plan asks for {plan.min_examples}."
@@ -156,4 +191,7 @@ class Membership:
         places = class_numbers(self._classes_of(dataset), resolve_aliases(plan.classes, plan.aliases))
         if plan.classes and max(places, default=-1) < 0:
             return "It has none of the plan's classes."
+        # It would add nothing to a sum, and still count as one of the three farms that hide each other.
+        if self._state.classes and max(class_numbers(self._classes_of(dataset), self._state.classes)) < 0:
+            return f"It has none of the run's classes, which are {', '.join(self._state.classes)}."[:1000]
         return None

@@ -36,7 +36,6 @@ def _give_stages_their_parts(state: dict[str, Any], arrays: Arrays) -> Checkpoin
         "rounds": {
             "history": state.pop("rounds"),
             "strategy_memory": state.pop("strategy_memory"),
-            "favour": state.pop("favour"),
             "last_kept": by_farm("last_kept"),
             "idle_rounds": by_farm("idle_rounds"),
             "model": state.pop("after_rounds"),
@@ -50,6 +49,7 @@ def _give_stages_their_parts(state: dict[str, Any], arrays: Arrays) -> Checkpoin
     for member in members.values():
         member["dataset"] = member.pop("holdings")
         member["dropouts"] = member.pop("losses")
+        member["away"] = True  # A new handshake then gives the revision of its data.
     return state, add_prefix("noisy_solve/" if plan["epsilon"] else "rounds/", arrays)
 
 

@@ -3,16 +3,19 @@
 import logging
 import time
 
+from ..common.errors import UserError
 from ..common.io.console import duration, say
 from ..common.metrics.scores import Scores
 from ..common.model.file import EARLY_MODEL_FILE
+from ..common.model.patches import LostPatchError
 from ..common.model.store import save_model
 from ..common.report.run import REPORT_FILE
 from ..common.testset import TestSet
 from .checkpoint import RunFolder
+from .membership import DataChangedError
 from .run import RunContext, ServerTask
 from .stages.delivery import caveats, deliver
-from .state import RunState
+from .state import IF_DAMAGED, RunState
 from .summary import write_summary
 from .tasks import task_for
 from .transport.client_manager import ClientManager
@@ -32,6 +35,25 @@ def run_pipeline(
     if state.finished:
         deliver(run)
         return
+    has_lost_a_patch = False
+    while not state.finished:
+        try:
+            _run_stages(run)
+            _publish(run)
+        except DataChangedError as change:
+            _start_over(run, str(change))
+        except LostPatchError as error:
+            # A second time would point to the disk, and privacy that is spent cannot be spent again.
+            if has_lost_a_patch or state.rho_spent:
+                raise UserError(f"{error}. {IF_DAMAGED}") from None
+            has_lost_a_patch = True
+            _start_over(run, str(error))
+    deliver(run)
+    write_summary(folder.path, run.task.summarise(state))  # Again, with the bytes of the delivery.
+
+
+def _run_stages(run: RunContext) -> None:
+    state = run.state
     for stage in run.task.stages:
         if stage.name not in state.stages_done and stage.is_wanted(run):
             state.activity = stage.name
@@ -41,9 +63,16 @@ def run_pipeline(
             log.debug("The stage %s took %.1f s.", stage.name, time.monotonic() - started)
             state.stages_done.append(stage.name)
             run.save()
-    _publish(run)
-    deliver(run)
-    write_summary(folder.path, run.task.summarise(state))  # Again, with the bytes of the delivery.
+    # The last stage may have gone on without a farm whose data had changed.
+    run.membership.admit_arrivals()
+
+
+def _start_over(run: RunContext, cause: str) -> None:
+    """Go back to the handshake, since the classes and every model so far rest on what is no longer so."""
+    say(f"{cause}, so the run starts over.")
+    run.state.start_over()
+    (run.folder.path / EARLY_MODEL_FILE).unlink(missing_ok=True)
+    run.save()
 
 
 def _publish(run: RunContext) -> None:

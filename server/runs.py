@@ -14,7 +14,6 @@ from ..common.io.files import LOCK_FILE, exclusive_use, is_locked, require_known
 from .checkpoint import SUMMARY_FILE, RunFolder
 from .contributions.record import load_record
 from .stages.photos.inheritance import inherited_plan
-from .stages.rounds.state import RoundsState
 from .state import RunState
 from .summary import FORMAT_VERSION
 
@@ -22,23 +21,26 @@ DEFAULT_RUNS = Path("runs")
 
 
 @contextmanager
-def open_run(out: Path | None, plan: Plan, source: str) -> Iterator[tuple[RunFolder, RunState]]:
+def open_run(
+    out: Path | None, plan: Plan, source: str, *, offer_again: bool = False
+) -> Iterator[tuple[RunFolder, RunState]]:
     """Lock a run's folder, and resume the run that it holds or start one.
 
     Args:
         out: The folder. By default it is one under `runs`.
         plan: A run that resumes must have been started with the same.
         source: Names the data, which must also be the same.
+        offer_again: Also open a finished run whose farms all have the model, unless `plan` asks for another run.
     """
     plan, start_key = inherited_plan(plan)
-    wanted = RunState(plan=plan, source=source, start_key=start_key)
-    if plan.favour:
-        wanted.of(RoundsState).favour = load_record(plan.favour).favour()
+    favour = load_record(plan.favour).favour() if plan.favour else {}
+    wanted = RunState(plan=plan, source=source, start_key=start_key, favour=favour)
     folder = RunFolder(out or _default_folder(wanted))
     folder.path.mkdir(parents=True, exist_ok=True)
     with exclusive_use(folder.path, f"Another run is using {folder.path}. Stop it, or choose another --out."):
         state = folder.load()
-        to_hand_out = state and state.source == source and state.awaiting_model()
+        may_repeat = offer_again and state and not (_differences(state, wanted) and _makes_choices(plan))
+        to_hand_out = state and state.source == source and (state.awaiting_model() or may_repeat)
         if (state.finished if state else folder.has_results()) and not to_hand_out:
             raise UserError(f"{folder.path} holds a finished run, which is never overwritten. Choose another --out.")
         if state is None:
@@ -87,6 +89,10 @@ def _differences(state: RunState, wanted: RunState) -> list[str]:
     if not changed and state.source != wanted.source:
         changed.append("other data or another partition")
     return changed
+
+
+def _makes_choices(plan: Plan) -> bool:
+    return plan.model_dump(exclude=ATTENDANCE_KEYS) != Plan().model_dump(exclude=ATTENDANCE_KEYS)
 
 
 def _numbered_runs() -> dict[int, RunFolder]:

@@ -13,6 +13,7 @@ from .auth.identity import Identity, require_in_date
 from .auth.invitations import needing_new_codes
 from .pipeline import run_pipeline
 from .runs import open_run
+from .state import RunState
 from .status import ServerStatus, status_publisher
 from .transport.grpc_service import listening
 
@@ -37,7 +38,7 @@ def serve(plan: Plan, address: Address, out: Path | None, identity: Identity, te
         say(f"The server's key has changed, so these farms need new invitations: {', '.join(stale)}.")
     with (
         listening(address, identity) as (clients, bound),
-        open_run(out, plan, source="farms") as (folder, state),
+        open_run(out, plan, source="farms", offer_again=True) as (folder, state),
         status_publisher() as publish,
     ):
         open_log(folder.path / LOG_FILE)
@@ -48,11 +49,12 @@ def serve(plan: Plan, address: Address, out: Path | None, identity: Identity, te
             while not stopped.is_set():
                 clients.enforce_revocations()
                 examples = {farm: member.dataset.examples for farm, member in list(state.members.items())}
+                connected = clients.present()
                 status = ServerStatus(
                     run=str(folder.path.resolve()),
                     address=str(bound),
-                    stage=state.activity if state.stages_done else f"waiting for {plan.farms} farms",
-                    connected=clients.present(),
+                    stage=_activity(state, connected),
+                    connected=connected,
                     examples=examples,
                     noun=plan.noun,
                 )
@@ -68,3 +70,11 @@ def serve(plan: Plan, address: Address, out: Path | None, identity: Identity, te
             stopped.set()
             monitor_thread.join()
     return folder.path
+
+
+def _activity(state: RunState, connected: list[str]) -> str:
+    """Say what the run is doing, and whom it waits for."""
+    gone = [farm for farm, member in list(state.members.items()) if not member.away and farm not in connected]
+    if waiting_for := state.waiting_for or ("" if state.finished else ", ".join(sorted(gone))):
+        return f"waiting for {waiting_for}" + (f" ({state.activity})" if state.stages_done else "")
+    return state.activity

@@ -18,6 +18,8 @@ class Member(BaseModel):
     """What the server knows of one farm in the run."""
 
     dataset: DatasetInfo
+    earlier_revisions: list[str] = []
+    """One for each time that its data changed during the run."""
     bytes_up: int = 0
     bytes_down: int = 0
     away: bool = False
@@ -53,8 +55,14 @@ class RunState(BaseModel):
     """Tells one simulation's data from another's, and both from a deployment."""
     start_key: str = ""
     """A hash of the model in the plan's `start_from`."""
+    favour: dict[str, float] = {}
+    """How much likelier than a newcomer each farm is to be drawn for a round."""
+    fresh_starts: int = 0
+    """How often the run has had to start over."""
     activity: str = "handshake"
     """What the run is doing, for people: a stage's name, or something more exact."""
+    waiting_for: str = Field(default="", exclude=True)
+    """What holds the run up just now, if anything, for people."""
     stages_done: list[str] = []
     finished: bool = False
     seconds: float = 0
@@ -96,7 +104,20 @@ class RunState(BaseModel):
             self.stage_arrays = others | add_prefix(f"{key}/", part.arrays)
         return self.model_dump_json(), self.stage_arrays
 
+    def start_over(self) -> None:
+        """Forget all that the stages have done, and keep what the run was given, who takes part and what was spent."""
+        lasting = {"plan", "source", "start_key", "favour", "members", "seconds", "rho_spent"}
+        blank = RunState(**{name: getattr(self, name) for name in lasting}, fresh_starts=self.fresh_starts + 1)
+        for name in RunState.model_fields.keys() - lasting:
+            setattr(self, name, getattr(blank, name))
+        self._opened.clear()
+        for member in self.members.values():
+            member.contributed = False
+
+    def earned_model(self) -> list[str]:
+        """List the farms that have earned the finished model."""
+        return [farm for farm, member in self.members.items() if member.contributed and not member.distrusted]
+
     def awaiting_model(self) -> list[str]:
-        """List the farms that have earned the finished model and do not have it."""
-        trusted = {farm: member for farm, member in self.members.items() if not member.distrusted}
-        return [farm for farm, member in trusted.items() if member.contributed and not member.has_model]
+        """List those of them that do not have it."""
+        return [farm for farm in self.earned_model() if not self.members[farm].has_model]

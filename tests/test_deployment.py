@@ -5,10 +5,12 @@ import random
 import resource
 import shutil
 import signal
+import sys
 import time
 
 from PIL import Image, ImageOps
 from processes import QUICK, SMALL, free_address, until
+from records import harvests, saved
 from relay import Relay
 
 from farmfed.server.checkpoint import RunFolder
@@ -154,3 +156,44 @@ def test_servers_share_neither_a_folder_nor_a_port(machine):
     coop.server(address).says("Listening")
     coop.server(free_address()).fails("Another run is using run")
     coop.start("farm-server", "--listen", address).fails("the port is in use")
+
+
+def test_a_finished_model_is_offered_again_and_the_status_says_whom_the_run_waits_for(machine, tmp_path):
+    coop = machine()
+    address = free_address()
+    data = saved(harvests(), tmp_path / "records.csv")
+    plan = ["--target", "harvest", "--farms", 1, "--network", "true", "--rounds", 10]
+    server = coop.server(address, *plan)
+    farm = coop.local_farm("hill", data, address)
+    server.says("Round 1 of")
+    farm.end()
+    until(lambda: "waiting for hill (round" in coop.start("farm-server", "status").succeeds().output)
+    coop.local_farm("hill", data, address).succeeds()
+    server.succeeds()
+
+    shutil.rmtree(coop.folder / "hill")
+    shutil.rmtree(coop.folder / "home" / "cache")
+    finished = coop.model(), summary_of(coop)
+    again = coop.server(address)
+    coop.local_farm("hill", data, address).succeeds()
+    again.succeeds()
+    assert (coop.model("hill"), summary_of(coop)) == finished
+    coop.server(address, *plan, "--grace", 0).succeeds()
+    coop.server(address, *plan, "--seed", 1).fails("never overwritten")
+
+
+def test_a_standing_farm_sits_out_a_run_that_is_not_for_it(machine, farms):
+    coop = machine()
+    address = free_address()
+    server = coop.server(address, "--target", "harvest", "--verbose")
+    script = (
+        "from farmfed.cli.client import main; from farmfed.client import app; app.SECONDS_BETWEEN_RUNS = 0.1; main()"
+    )
+    service = coop.start(sys.executable, "-c", script, "--service", "--data", farms["farm-1"], "--server", address)
+    server.says("Leaving out")
+    coop.client(farms["farm-2"], address).fails("The plan is for tables")
+    coop.client(farms["farm-2"], address).fails("The plan is for tables")
+    assert (server.log.count("Leaving out"), server.log.count("Sending handshake to farm-1")) == (2, 1)
+    server.end()
+    coop.server(address, "--farms", 1, *QUICK).succeeds()
+    service.says("The run is finished")

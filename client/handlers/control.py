@@ -18,7 +18,8 @@ from .rounds import local_layers
 def _handshake(request: HandshakeRequest, context: Context) -> DatasetInfo:
     is_shown = policy_of(request.plan).shows_datasets
     dataset = context.task.dataset_info() if is_shown else DatasetInfo(examples=0, classes=())
-    return dataset.model_copy(update={"trusting": context.consent.trust.min_farms == 1})
+    trusting = context.consent.trust.min_farms == 1
+    return dataset.model_copy(update={"trusting": trusting, "revision": context.revision(request.plan)})
 
 
 def _store_patch(request: PatchRequest, context: Context) -> None:

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-import safetensors.numpy
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from ..errors import UserError, reason
+from ..errors import DamagedError, UserError, reason
+from ..io.tensor_file import decode_tensors
 from .card import ModelCard
 from .model import Model
 
@@ -48,8 +49,17 @@ def load_model(path: Path) -> Model:
     if file.suffix.lower() == ".onnx":
         raise UserError(f"{file} can only diagnose. Give the {MODEL_FILE} that it was made from.")
     try:
-        with safe_open(file, "numpy") as opened:
-            card = ModelCard.from_metadata(opened.metadata() or {}, file)
-        return Model(card, safetensors.numpy.load_file(file))
-    except (SafetensorError, ValueError, TypeError) as error:
+        weights, metadata = decode_tensors(file.read_bytes())
+        return _require_plausible(Model(ModelCard.from_metadata(metadata, file), weights))
+    except (ValueError, TypeError) as error:
         raise UserError(f"{file} is damaged or is not a farmfed model: {reason(error)}. Copy it again.") from None
+
+
+def _require_plausible(model: Model) -> Model:
+    """Refuse weights that no run gives. This is the only check that a file without a checksum allows."""
+    for name, array in model.weights.items():
+        if not np.isfinite(array).all():
+            raise DamagedError(f"{name} holds numbers that are not finite")
+    if not model.card.table and not model.readout.scale.all():
+        raise DamagedError("its features have a scale of zero")
+    return model

@@ -1,15 +1,14 @@
 """A model as plain data: a card and named arrays."""
 
 import hashlib
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import safetensors.numpy
 
 from ..arrays import Arrays, require_shapes
+from ..io.tensor_file import encode_tensors
 from .card import ModelCard
 from .classifier import CLASSIFIER_PREFIXES, Classification, Classifier
 from .linear import table_outputs
@@ -72,11 +71,7 @@ class Model:
 
     def to_bytes(self) -> bytes:
         """Return the content of the model's file. Equal models give equal bytes, on the server and on every farm."""
-        content = safetensors.numpy.save(self.weights, self.card.to_metadata())
-        # The library orders metadata at random.
-        end = 8 + int.from_bytes(content[:8], "little")
-        header = json.dumps(json.loads(content[8:end]), sort_keys=True, separators=(",", ":")).encode()
-        return content[:8] + header.ljust(end - 8) + content[end:]
+        return encode_tensors(self.weights, self.card.to_metadata())
 
     def _table_shapes(self) -> dict[str, tuple[int, ...]]:
         outputs = self.card.outputs

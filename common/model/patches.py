@@ -6,6 +6,7 @@ the same from run to run. Server and farms apply the same patches, and so hold t
 
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,14 @@ MODELS_IN_MEMORY = 3
 ADDED = "+"
 
 
+class LostPatchError(Exception):
+    """A patch's file is gone, or does not match the hash that names it."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(f"{file} is missing or damaged")
+        self.version = file.name
+
+
 class _Header(BaseModel):
     parent: Version | None
     card: ModelCard | None
@@ -46,30 +55,40 @@ def make_patch(parent: str | None, card: ModelCard | None, *, replace: Arrays, a
 
 
 class PatchStore:
-    """A folder of patches, from which any version of a model is rebuilt."""
+    """A folder of patches, from which any version of a model is rebuilt.
+
+    Every read is checked, and raises `LostPatchError` if it fails. Adding that patch again mends it.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._models = LRUCache[str, Model](MODELS_IN_MEMORY)
+        self._headers: dict[str, _Header] = {}
         self._lock = threading.Lock()
 
     def add(self, patch: bytes) -> str:
         """Store a patch, and return its version."""
-        _Header.model_validate_json(patch.partition(b"\n")[0])
+        header = _header_of(patch)
         version = full_hash(patch)
         write_atomically(self._folder / version, patch)
+        self._headers[version] = header
         return version
 
     def patch(self, version: str) -> bytes:
         """Return the patch that made this version."""
-        return (self._folder / version).read_bytes()
+        with suppress(FileNotFoundError):
+            if full_hash(patch := (self._folder / version).read_bytes()) == version:
+                return patch
+        self._headers.pop(version, None)
+        raise LostPatchError(self._folder / version)
 
     def first_missing(self, version: str | None) -> str | None:
         """Return the newest patch that `version` needs and that is not here, if any."""
-        while version and version not in self._models:
-            if not (self._folder / version).exists():
-                return version
-            version = self._header(version).parent
+        try:
+            while version and version not in self._models:
+                version = self._header(version).parent
+        except LostPatchError as error:
+            return error.version
         return None
 
     def model(self, version: str) -> Model:
@@ -90,12 +109,18 @@ class PatchStore:
     def forget_older_than(self, seconds: float) -> None:
         """Delete patches of that age, except for pretrained backbones."""
         for file in self._folder.glob("[0-9a-f]*"):
-            if file.stat().st_mtime < time.time() - seconds and self._header(file.name).parent:
+            try:
+                is_needless = file.stat().st_mtime < time.time() - seconds and self._header(file.name).parent
+            except (LostPatchError, FileNotFoundError):
+                is_needless = True
+            if is_needless:
+                self._headers.pop(file.name, None)
                 file.unlink(missing_ok=True)
 
     def _header(self, version: str) -> _Header:
-        with (self._folder / version).open("rb") as file:
-            return _Header.model_validate_json(file.readline())
+        if (header := self._headers.get(version)) is None:
+            header = self._headers[version] = _header_of(self.patch(version))
+        return header
 
     def _rebuild(self, version: str) -> Model:
         """Apply the patches that lead to `version`, from its nearest ancestor in memory."""
@@ -118,3 +143,7 @@ class PatchStore:
                         values = weights[name] + values
                 weights[name] = values
         return Model(card, {name: values for name, values in weights.items() if values.size})
+
+
+def _header_of(patch: bytes) -> _Header:
+    return _Header.model_validate_json(patch[: patch.find(b"\n")])

@@ -64,7 +64,7 @@ class Request(_Message):
 
     @property
     def expects_same_data(self) -> bool:
-        """Whether the reply is valid only if the farm has as many examples as at its handshake."""
+        """Whether the reply is valid only if the farm has the same data as at its handshake."""
         return False
 
 

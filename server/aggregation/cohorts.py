@@ -1,9 +1,10 @@
 """Guarding against the differencing of sums: the same sum over other farms would give away those that differ."""
 
+import secrets
 from collections.abc import Collection
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from ...common.io.console import say
 from ...common.io.files import write_atomically
@@ -11,6 +12,8 @@ from ...common.io.hashing import short_hash
 from ..state import RunState
 
 _RECORDS = TypeAdapter(dict[str, tuple[str, int]])
+ANY_TOPIC = ""
+"""The key of a record that stands for all that were lost."""
 
 
 class Cohorts:
@@ -23,7 +26,11 @@ class Cohorts:
         self._path = path
         self._members = state.members
         self._noun = state.plan.noun
-        self._records = _RECORDS.validate_json(path.read_bytes()) if path.exists() else {}
+        try:
+            self._records = _RECORDS.validate_json(path.read_bytes()) if path.exists() else {}
+        except ValidationError:
+            say(f"{path} is damaged, so from now on every sum counts as one that was taken before over other farms.")
+            self._records = {ANY_TOPIC: ("", secrets.randbits(48))}
 
     def retake(self, topic: str, farms: Collection[str]) -> str:
         """Return the `retake` for these farms' requests: nothing for the first cohort, and a new one for each other."""
@@ -42,8 +49,11 @@ class Cohorts:
         return True
 
     def _number(self, topic: str, farms: Collection[str]) -> int:
-        cohort, number = self._records.get(topic, (None, -1))
+        cohort, number = self._records.get(topic) or self._records.get(ANY_TOPIC, (None, -1))
         return number + (cohort != self._cohort(farms))
 
     def _cohort(self, farms: Collection[str]) -> str:
-        return short_hash(ascii([(farm, self._members[farm].dataset.examples) for farm in sorted(farms)]).encode())
+        """Name a cohort. A farm whose data has changed counts as another farm."""
+        members = [(farm, self._members[farm]) for farm in sorted(farms)]
+        details = [(farm, member.dataset.examples, *member.earlier_revisions) for farm, member in members]
+        return short_hash(ascii(details).encode())

@@ -84,6 +84,7 @@ class Dispatcher:
         self._patches = patches
         self._state = state
         self._members = state.members
+        self._said: set[str] = set()
         # Farms fetch the same patch at the same time, and one copy of it serves them all.
         self._patch_lock = threading.Lock()
         self._patch_instructions = lru_cache(4)(
@@ -108,7 +109,10 @@ class Dispatcher:
         def exchange(farm: str) -> FitRes | Exception:
             envelope = envelopes[farm]
             try:
-                instructions = FitIns(parameters(envelope.payload), _config(envelope, limit))
+                config = _config(envelope, limit)
+                if envelope.request.expects_same_data:
+                    config["revision"] = self._members[farm].dataset.revision
+                instructions = FitIns(parameters(envelope.payload), config)
                 return self._exchange(farm, envelope.request, instructions, attempt.patience)
             except (FarmLostError, BadMessageError) as error:
                 return error
@@ -127,11 +131,21 @@ class Dispatcher:
 
     def leave_out(self, farm: str, error: Exception, attempt: Attempt) -> None:
         """Record that a farm has dropped out. It counts as away until its next handshake."""
-        say(f"Leaving out {farm}: {reason(error)}.")
+        line = f"Leaving out {farm}: {reason(error)}."
+        if farm in self._members:
+            say(line)
+        else:
+            self.say_once(line)
         attempt.failed[farm] = error
         if member := self._members.get(farm):
             member.away = True
             member.dropouts = [*member.dropouts, f"{self._state.activity}: {reason(error)}"][-DROPOUTS_KEPT:]
+
+    def say_once(self, line: str) -> None:
+        """Say why a farm is not let in. One that runs as a service keeps trying, and must not flood the log."""
+        if line not in self._said:
+            self._said.add(line)
+            say(line)
 
     def say_goodbye(self, farm: str) -> None:
         """Tell a farm that nothing more will be asked of it."""
@@ -169,8 +183,8 @@ class Dispatcher:
             raise FarmLostError(f"it declined. {str(reply.metrics['declined'])[:300].rstrip('.')}")
         if "stale" in reply.metrics:
             raise StartAgainError("it needs new masks")
-        if request.expects_same_data and reply.num_examples != self._members[farm].dataset.examples:
-            raise StartAgainError(f"its {self._state.plan.noun}s have changed, so it will be counted again")
+        if "changed" in reply.metrics:
+            raise StartAgainError(f"its {self._state.plan.noun}s have changed")
         return reply
 
     def _call(self, farm: str, instructions: FitIns, patience: float) -> FitRes:

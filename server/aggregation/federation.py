@@ -3,16 +3,18 @@
 import logging
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-import safetensors.numpy
 from flwr.common import FitRes
 
 from ...common.arrays import Arrays
 from ...common.config.plan import ATTENDANCE_KEYS
-from ...common.io.console import OnProgress, no_progress
+from ...common.errors import DamagedError
+from ...common.io.console import OnProgress, no_progress, say
 from ...common.io.files import write_atomically
 from ...common.io.hashing import short_hash
+from ...common.io.tensor_file import decode_tensors, encode_tensors
 from ...common.privacy import policy_of
 from ...common.protocol.compression import pack
 from ...common.protocol.request import OpenReply, Request, Scope, SumRequest
@@ -151,16 +153,16 @@ class Federation:
                 return False
             return self._cohorts.open(topic, farms, retake) if topic and request.pins_cohort else True
 
-        if saved and saved.exists():
+        if known := saved and _saved_total(saved):
             log.debug("Reusing the saved sum of %s.", request.kind)
-            total = safetensors.numpy.load(saved.read_bytes())
+            total = known
             farms = sorted(requests)
         elif self._privacy.is_masked:
             total, farms = self._masked_sum(envelopes, request.reply_specs(scope), attempt, may_open, is_fixed=is_fixed)
         else:
             total, farms = self._plain.total(envelopes, request.reply_specs(scope), attempt, on_part)
-        if saved and not saved.exists():
-            write_atomically(saved, safetensors.numpy.save(total))
+        if saved and not known:
+            write_atomically(saved, encode_tensors(total))
         self._credit(requests, farms)
         return Gathered(total, farms, attempt.failed)
 
@@ -207,17 +209,28 @@ class Federation:
             self._state.members[farm].contributed |= requests[farm].contributes
 
     def _name_of(self, envelopes: Mapping[str, Envelope]) -> str:
-        """Hash all that a total depends on."""
+        """Hash all that a total depends on. As JSON, a request is the same before and after a restart."""
         details = [
             (
                 farm,
-                self._state.members[farm].dataset,
+                self._state.members[farm].dataset.model_dump_json(),
                 request.kind,
-                request.model_dump(exclude={"plan": ATTENDANCE_KEYS}),
+                request.model_dump_json(exclude={"plan": ATTENDANCE_KEYS}),
             )
             for farm, (request, *_) in sorted(envelopes.items())
         ]
         return short_hash(ascii(details).encode() + next(iter(envelopes.values())).payload)
+
+
+def _saved_total(file: Path) -> Arrays | None:
+    """Read a saved total, unless there is none or it is damaged."""
+    try:
+        return decode_tensors(file.read_bytes())[0]
+    except FileNotFoundError:
+        return None
+    except DamagedError as error:
+        say(f"{file} is damaged ({error}), so that sum is taken again.")
+        return None
 
 
 def _envelopes(requests: Mapping[str, Request], payload: bytes = b"") -> dict[str, Envelope]:

@@ -39,6 +39,7 @@ def agree_on_classes(run: RunContext, advice: str, known: Sequence[str] = ()) ->
         counts = {}
         run.state.classes = distinct_classes(resolve_aliases(plan.classes, plan.aliases))
     _require_usable(len(run.state.classes), advice)
+    run.membership.recheck()
     return counts
 
 

@@ -34,10 +34,11 @@ def test_all_that_the_server_receives_and_sends(in_process, farms, tmp_path):
         if payload := payload_of(reply):
             payloads[request["kind"]].append(np.frombuffer(payload, np.uint8))
     assert {kind: keys for kind, keys in told.items() if keys} == {
-        "handshake": {"examples", "classes", "columns", "trusting"},
+        "handshake": {"examples", "classes", "columns", "trusting", "revision"},
         "divergence": {"divergence"},
         "train": {"training_examples", "per_class_f1"},
     }
+    assert not any(reply.num_examples for _, reply in records["farm-1"])
     assert payloads.keys() == SUMS | {"keys", "shares", "unmask"}
     # A mask that was used twice would leave two messages' difference far from uniform.
     differences = [
@@ -89,3 +90,16 @@ def test_nonsense_in_secure_aggregation_undoes_a_round_and_stops_a_solve(in_proc
     assert trained.features_key != untrained.features_key
     with pytest.raises(UserError, match="masks hide which"):
         in_process("solve", {"farm-2": garbling("product")}, recipe="quick")
+
+
+def test_a_farms_revision_cannot_be_worked_out_from_its_photos(in_process):
+    revisions = set()
+
+    def listen(request, reply):
+        revisions.add(reply.metrics["revision"])
+        raise KeyboardInterrupt
+
+    for out in ("one", "one", "other"):
+        with pytest.raises(KeyboardInterrupt):
+            in_process(out, {"farm-1": listen})
+    assert len(revisions) == 2, "the same photos give the same revision within a run, and another in the next"

@@ -25,7 +25,7 @@ def tamper_with(farm, tamper):
         request = json.loads(ins.config["request"])
         request["kind"] = ins.config["kind"]
         request["masking"] = json.loads(ins.config.get("masking", "null"))
-        return reply if "missing" in reply.metrics else tamper(request, reply)
+        return reply if {"missing", "changed"} & reply.metrics.keys() else tamper(request, reply)
 
     farm.fit = fit
 
@@ -49,6 +49,19 @@ def vanishing_after(products):
         left[0] -= request["kind"] == "product"
         if left[0] < 0:
             raise FarmLostError("it is out of reach")
+        return reply
+
+    return tamper
+
+
+def stopping_at(kind, count):
+    """Interrupt the server, as Ctrl-C does, at the farm's reply number `count` of this kind."""
+    seen = []
+
+    def tamper(request, reply):
+        seen.append(request["kind"])
+        if seen.count(kind) == count:
+            raise KeyboardInterrupt
         return reply
 
     return tamper

@@ -8,6 +8,7 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
+from ...io.checksum import BLANK_CHECKSUM, with_checksum
 from ..backbones.backbone import Pooling
 from ..card import FLIPS
 from ..classifier import CLASSIFIER_PREFIXES, Classifier
@@ -59,6 +60,12 @@ def export_onnx(model: Model, source: str = "export") -> onnx.ModelProto:
     _take_any_size(graph.graph, input_name(model.card), size)
     helper.set_model_props(graph, model.card.to_metadata() | {"source": json.dumps(source)})
     return graph
+
+
+def onnx_bytes(graph: onnx.ModelProto) -> bytes:
+    """Return the content of an exported model's file, with its checksum."""
+    helper.set_model_props(graph, {entry.key: entry.value for entry in graph.metadata_props} | BLANK_CHECKSUM)
+    return with_checksum(graph.SerializeToString())
 
 
 def _take_any_size(graph: onnx.GraphProto, name: str, size: int) -> None:

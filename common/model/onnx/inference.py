@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import UserError, reason
+from ...io.checksum import require_intact
 from ...io.files import cache_folder, write_atomically
 from ...io.hashing import full_hash
 from ...parallel import WORKERS
@@ -29,6 +30,7 @@ class OnnxModel:
         self._graph = graph
         self._name = name
         try:
+            require_intact(graph)
             self._session = session_of(graph, cores)
             metadata = dict(self._session.get_modelmeta().custom_metadata_map)
             self.source = json.loads(metadata.pop("source", "null"))
@@ -50,12 +52,16 @@ class OnnxModel:
             from ...data.images.enhancement import enhanced  # OpenCV is slow to import.
 
             pixels = enhanced(pixels)
-        outputs = self._session.run(Outputs._fields, {input_name(self.card): pixels[None]})
-        return Outputs(*(np.asarray(output)[0] for output in outputs))
+        batch = self._session.run(Outputs._fields, {input_name(self.card): pixels[None]})
+        outputs = Outputs(*(np.asarray(output)[0] for output in batch))
+        # A file without a checksum shows its damage only here.
+        if not np.isfinite(outputs.probabilities).all():
+            raise UserError(f"{self._name} is damaged: its answers are not numbers. Copy it again.")
+        return outputs
 
 
 def load_onnx_model(path: Path) -> OnnxModel:
-    """Open an ONNX file, a model file or its folder. A model that came without its ONNX file is exported, once."""
+    """Open an ONNX file, a model file or its folder. A model without a sound ONNX file is exported, once."""
     if path.suffix.lower() == ".onnx":
         return OnnxModel(path.read_bytes(), path)
     file = model_file(path)
@@ -66,9 +72,9 @@ def load_onnx_model(path: Path) -> OnnxModel:
             if (exported := OnnxModel(candidate.read_bytes(), candidate)).source == digest:
                 return exported
     model = load_photo_model(file)
-    from .export import export_onnx  # Importing PyTorch takes seconds.
+    from .export import export_onnx, onnx_bytes  # Importing PyTorch takes seconds.
 
-    graph = export_onnx(model, digest).SerializeToString()
+    graph = onnx_bytes(export_onnx(model, digest))
     with suppress(OSError):
         write_atomically(cached, graph)
     return OnnxModel(graph, file)

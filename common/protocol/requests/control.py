@@ -17,6 +17,13 @@ class DatasetInfo(OpenReply):
     columns: dict[Heading, InputKind] = Field(default={}, max_length=2 * MAX_TERMS)
     trusting: bool = False
     """It takes part in sums of fewer than three farms."""
+    revision: str = Field(default="", pattern=r"^[0-9a-f]{0,32}$")
+    """Changes when any example or label does. It is hashed with a secret of the farm's, and so tells nothing else."""
+
+    def is_other_data_than(self, earlier: "DatasetInfo") -> bool:
+        """Tell whether the farm's data has changed. Without an earlier revision, only its outline can show that."""
+        ignored = {"trusting"} if earlier.revision else {"trusting", "revision"}
+        return self.model_dump(exclude=ignored) != earlier.model_dump(exclude=ignored)
 
 
 class HandshakeRequest(PlanRequest):

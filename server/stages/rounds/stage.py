@@ -142,7 +142,7 @@ def _one_round(run: RunContext, strategy: FedAvgStrategy, farms: list[str], on_p
 
 def _sample(run: RunContext, farms: list[str], number: int) -> list[str]:
     """Draw the plan's `fraction` of the farms for a round, the favoured ones more often."""
-    favour = run.state.of(RoundsState).favour
+    favour = run.state.favour
     # The farms whose exponential clocks run out first are a sample weighed by the clocks' rates.
     clocks = np.random.default_rng([run.plan.seed, number]).exponential(size=len(farms))
     order = np.argsort(clocks / [favour.get(farm, 1) for farm in farms])

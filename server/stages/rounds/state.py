@@ -32,8 +32,6 @@ class RoundsState(StageState):
 
     history: list[Round] = Field(default=[])
     strategy_memory: dict[str, float] = Field(default={})
-    favour: dict[str, float] = Field(default={})
-    """How much likelier than a newcomer each farm is to be drawn for a round."""
     last_kept: dict[str, int] = Field(default={})
     """The last round that kept each farm's update."""
     idle_rounds: dict[str, int] = Field(default={})

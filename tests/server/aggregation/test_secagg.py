@@ -27,7 +27,7 @@ STEPS = ("keys", "shares", "class_counts", "unmask")
 def labelled(labels):
     info = DatasetInfo(examples=len(labels), classes=tuple(CLASSES))
     return SimpleNamespace(
-        labels=labels, handlers=SHARED_HANDLERS, prepare=lambda plan: None, dataset_info=lambda: info
+        labels=labels, content_key="", handlers=SHARED_HANDLERS, prepare=lambda plan: None, dataset_info=lambda: info
     )
 
 
