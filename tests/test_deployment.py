@@ -187,7 +187,7 @@ def test_a_standing_farm_sits_out_a_run_that_is_not_for_it(machine, farms):
     address = free_address()
     server = coop.server(address, "--target", "harvest", "--verbose")
     script = (
-        "from farmfed.cli.client import main; from farmfed.client import app; app.SECONDS_BETWEEN_RUNS = 0.1; main()"
+        "import farmfed.cli.client as cli, farmfed.client.app as app; app.SECONDS_BETWEEN_RUNS = 0.1; cli.main()"
     )
     service = coop.start(sys.executable, "-c", script, "--service", "--data", farms["farm-1"], "--server", address)
     server.says("Leaving out")
