@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from damage import punch_hole
 
-from farmfed.common.io.cache import Cache
+from farmfed.common.io.cache import FILE_NAME, Cache
 
 
 def test_a_full_cache_keeps_what_is_in_use_and_drops_what_is_not(tmp_path):
@@ -18,7 +18,7 @@ def test_a_full_cache_keeps_what_is_in_use_and_drops_what_is_not(tmp_path):
     for number in range(25):
         second.put(f"new {number}", value)
     assert (second.get("new 24"), second.get("old 1"), second.get("old 2")) == (value, value, None)
-    assert (tmp_path / "photos-1.sqlite").stat().st_size <= limit
+    assert (tmp_path / FILE_NAME).stat().st_size <= limit
 
 
 @pytest.mark.parametrize("at", [0, 0.02, 0.3, 0.7])
