@@ -5,13 +5,14 @@ import os
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock, Timeout
 
 from ..errors import UserError
+from .disk import make_folder, remove_file, replace_file
 
 LOCK_FILE = ".lock"
 
@@ -30,19 +31,21 @@ def data_folder() -> Path:
 
 def private_folder(path: Path) -> Path:
     """Create a folder that only its owner may enter, unless it exists, and return it."""
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_folder(path, 0o700)
     return path
 
 
 def write_atomically(path: Path, content: bytes, *, secret: bool = False) -> None:
     """Write a file so that, after a crash, it holds either all of `content` or what it held before.
 
+    Once this returns, a power cut no longer undoes the write.
+
     Args:
         path: The file. Its folder is created if need be.
         content: All of its bytes.
         secret: Whether only its owner may read it.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     draft = path.with_name(f".{secrets.token_hex(8)}.draft")
     try:
         draft.touch(mode=0o600 if secret else 0o666)
@@ -50,11 +53,12 @@ def write_atomically(path: Path, content: bytes, *, secret: bool = False) -> Non
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        replace_file(draft, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # Else this would hide why the write failed.
+            remove_file(draft)
 
 
 @contextmanager
@@ -74,7 +78,7 @@ def exclusive_use(folder: Path, if_taken: str) -> Iterator[None]:
         raise UserError(if_taken) from None
     try:
         for draft in folder.rglob(".*.draft"):
-            draft.unlink()
+            remove_file(draft)
         yield
     finally:
         lock.release()
