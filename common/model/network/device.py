@@ -1,11 +1,30 @@
 """Choose where PyTorch computes, and in what precision."""
 
+from functools import cache
+
 import torch
 
+from ...io.console import say
 
+
+@cache
 def best_device() -> torch.device:
-    """Return the CUDA device if there is one, and else the CPU."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """Return the CUDA device if there is one that works, and else the CPU.
+
+    PyTorch calls a card available even when its build has no code for it, so the card must pass a trial.
+    """
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    try:
+        pixel = torch.ones(1, 1, 1, 1, device="cuda")
+        torch.nn.functional.conv2d(pixel, pixel).item()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        if "no kernel image" in cause:
+            cause = "it is too old, or too new, for this build of PyTorch"
+        say(f"Using the CPU, since the graphics card cannot be used: {cause}.")
+        return torch.device("cpu")
+    return torch.device("cuda")
 
 
 def mixed_precision(device: torch.device) -> torch.dtype | None:
