@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import NameOID
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.x509.oid import NameOID, PublicKeyAlgorithmOID
 from filelock import FileLock
 from pydantic import Field
 
@@ -21,6 +22,9 @@ PEM = serialization.Encoding.PEM
 # Trust rests on the pinned key and not on dates, and a farm's clock may be years off after a power cut.
 VALID_FROM = datetime(1970, 1, 1, tzinfo=UTC)
 VALID_FOR = timedelta(days=20 * 365)
+# The keys with which gRPC completes a TLS handshake.
+USABLE_CURVES = ("secp256r1", "secp384r1")
+USABLE_RSA_BITS = range(1024, 8192 + 1)
 
 
 class Identity(PrivateFile):
@@ -34,9 +38,14 @@ class Identity(PrivateFile):
     """Whether the server signed its own certificate, and so can renew it."""
 
     @property
+    def certificate(self) -> x509.Certificate:
+        """The server's own certificate."""
+        return x509.load_pem_x509_certificate(self.chain.encode())
+
+    @property
     def pin(self) -> str:
         """The hash of the public key, by which a farm recognises this server."""
-        return pin_of(x509.load_pem_x509_certificate(self.chain.encode()))
+        return pin_of(self.certificate)
 
 
 def server_identity(operator_files: tuple[Path, Path] | None = None) -> Identity:
@@ -48,16 +57,18 @@ def server_identity(operator_files: tuple[Path, Path] | None = None) -> Identity
     Args:
         operator_files: The files of an operator's own certificate chain and key, to install instead.
     """
+    given = _from_operator_files(*operator_files) if operator_files else None
     path = private_folder(server_folder()) / "identity.json"
     with FileLock(server_folder() / ".lock"):
         stored = load_private_file(Identity, path) if path.exists() else None
-        identity = _from_operator_files(*operator_files) if operator_files else stored
+        identity = given or stored
         if identity is None:
             identity = _self_signed(ec.generate_private_key(ec.SECP256R1()))
         elif identity.self_made:
             key = serialization.load_pem_private_key(identity.key.encode(), None)
             assert isinstance(key, ec.EllipticCurvePrivateKey)
             identity = _self_signed(key)
+        _require_usable_key(identity, path)
         if stored and stored.pin != identity.pin:
             stored.save(path.with_stem(f"identity-{stored.pin[:8]}"))
         identity.save(path)
@@ -96,13 +107,36 @@ def _from_operator_files(chain_file: Path, key_file: Path) -> Identity:
             raise ValueError("the key is not the certificate's")
         if not names.get_values_for_type(x509.DNSName):
             raise ValueError("the certificate has no DNS name")
-    except (ValueError, TypeError, x509.ExtensionNotFound) as error:
+    except (ValueError, TypeError, UnsupportedAlgorithm, x509.ExtensionNotFound) as error:
         raise UserError(f"{chain_file} and {key_file} cannot be used: {error}. Give unencrypted PEM files.") from None
-    return Identity(key=key, chain=chain, self_made=False)
+    identity = Identity(key=key, chain=chain, self_made=False)
+    _require_usable_key(identity, key_file)
+    require_in_date(identity)
+    return identity
+
+
+def _require_usable_key(identity: Identity, source: Path) -> None:
+    """Raise `UserError` if no farm could connect to a server with this key, which came from the file `source`."""
+    key = identity.certificate.public_key()
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        kind, is_usable = key.curve.name, key.curve.name in USABLE_CURVES
+    elif identity.certificate.public_key_algorithm_oid == PublicKeyAlgorithmOID.RSASSA_PSS:
+        kind, is_usable = "RSA-PSS", False
+    elif isinstance(key, rsa.RSAPublicKey):
+        kind, is_usable = f"RSA-{key.key_size}", key.key_size in USABLE_RSA_BITS
+    else:
+        kind, is_usable = type(key).__name__.removesuffix("PublicKey"), False
+    if not is_usable:
+        raise UserError(
+            f"No farm can connect with the {kind} key in {source}. "
+            "Give --cert and --key with a key of type P-256, P-384, or RSA of 2048 to 8192 bits."
+        )
 
 
 def require_in_date(identity: Identity) -> None:
-    """Raise `UserError` if the server's certificate has expired."""
-    expiry = x509.load_pem_x509_certificate(identity.chain.encode()).not_valid_after_utc
+    """Raise `UserError` if the server's certificate has expired, or is not valid yet."""
+    start, expiry = identity.certificate.not_valid_before_utc, identity.certificate.not_valid_after_utc
     if expiry < datetime.now(UTC):
         raise UserError(f"The server's certificate expired on {expiry:%Y-%m-%d}. Renew it, and give --cert and --key.")
+    if start > datetime.now(UTC):
+        raise UserError(f"The server's certificate is not valid until {start:%Y-%m-%d %H:%M} UTC. Check the clock.")

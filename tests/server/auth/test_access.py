@@ -3,12 +3,10 @@
 import stat
 import threading
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 
 import pytest
+from certificates import operator_files
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from processes import QUICK, free_address, until
 
 from farmfed.client.transport.channel import LinkDownError, RefusedError, answer_polls, fetch_certificate
@@ -109,19 +107,7 @@ def test_farms_on_the_servers_account_need_no_code(machine, farms):
 def test_an_operators_own_certificate(machine):
     coop = machine()
     address = free_address()
-    now = datetime.now(UTC)
-    authority, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    issuer, subject = (x509.Name.from_rfc4514_string(f"CN={name}") for name in ("authority", "coop"))
-    certificate = (
-        x509.CertificateBuilder(issuer, subject, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("*.example.org")]), critical=False)
-        .sign(authority, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    (coop.folder / "cert.pem").write_bytes(certificate.public_bytes(pem))
-    (coop.folder / "key.pem").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
+    certificate = x509.load_pem_x509_certificate(operator_files(coop.folder)[0].read_bytes())
     coop.invite("early")
     coop.server(address, "--cert", "cert.pem", "--key", "key.pem").says("Listening").says("new invitations: early")
     assert fetch_certificate(parse_address(address)) == certificate
