@@ -10,6 +10,9 @@ x-farm: &farm
   depends_on:
     server:
       condition: service_healthy
+  # Docker hands any proxy of the host's to its containers, and that proxy cannot reach the server.
+  environment:
+    no_proxy: server
   command:
     - sh
     - -c

@@ -68,10 +68,14 @@ class Connection:
 
     def await_server(self) -> None:
         """Wait, with no time limit, until something presents a certificate at the server's address."""
+        last_cause = None
         for pause in _pauses():
             try:
                 fetch_certificate(self._server)
-            except LinkDownError:
+            except LinkDownError as error:
+                if str(error) != last_cause:
+                    last_cause = str(error)
+                    say(f"Cannot reach {self._server} yet: {last_cause}.")
                 time.sleep(pause)
             else:
                 return
@@ -108,7 +112,7 @@ class Connection:
                 if watcher.is_done:
                     return
             except LinkDownError as error:
-                cause = str(error).lower()
+                cause = str(error)
             except ValueError as error:
                 raise UserError(f"{server} sent something that this farm cannot use: {reason(error)}.") from error
             if watcher.dismissal:

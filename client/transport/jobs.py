@@ -15,7 +15,9 @@ from flwr.proto.transport_pb2 import ServerMessage
 from google.protobuf.message import DecodeError
 
 from ...common.errors import BadMessageError
+from ...common.io.disk import remove_file
 from ...common.io.hashing import short_hash
+from ...common.parallel import interruptibly
 from ...common.protocol.link import JobStatus, Poll
 
 POLL_SECONDS = 1
@@ -91,7 +93,7 @@ class JobRunner:
         """Have any running job stop at its next report of progress, and wait until it has ended."""
         if self._job:
             self._job.superseded = True
-            self._job.done.wait()
+            interruptibly(self._job.done.wait)
 
     def _gather(self, poll: Poll) -> tuple[int, bytes | None]:
         """Store a poll's piece, and return the bytes received so far and, once it is whole and sound, the job.
@@ -106,7 +108,7 @@ class JobRunner:
         if received < poll.size:
             return received, None
         content = path.read_bytes()
-        path.unlink()
+        remove_file(path)
         return (received, content) if short_hash(content) == poll.job else (0, None)
 
 

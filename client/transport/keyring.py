@@ -9,6 +9,7 @@ from pydantic import Field
 
 from ...common.errors import UserError
 from ...common.io.credentials import Invitation, LocalKey, local_key_file
+from ...common.io.disk import remove_file
 from ...common.io.files import data_folder
 from ...common.io.hashing import short_hash
 from ...common.io.private_file import PrivateFile, load_private_file
@@ -62,7 +63,7 @@ class Keyring:
 
     def forget(self, invitation: Invitation) -> None:
         """Remove a stored invitation, such as one that the server has refused."""
-        self._path(invitation).unlink(missing_ok=True)
+        remove_file(self._path(invitation))
 
     def _best_for(self, pin: str, stored: list[_StoredInvitation]) -> Invitation | None:
         """Choose this farm's latest invitation, else the key of a server on this account, else the only fitting one."""

@@ -6,6 +6,7 @@ named by its hash, so either side can pick it up again after a broken connection
 """
 
 import re
+import socket
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -81,6 +82,18 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def resolve(address: Address) -> list[Address]:
+    """Return an address with each of its host's numbers, as the system looks them up, or raise `socket.gaierror`.
+
+    gRPC is given only numbers, since its own resolver asks DNS alone and so misses names such as `coop.local`.
+    """
+    hosts = []
+    for *_, (host, _, *ipv6) in socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM):
+        interface = ipv6[1] if ipv6 else 0  # A link-local number needs one.
+        hosts.append(f"{host}%{interface}" if interface else str(host))
+    return [Address(host, address.port) for host in dict.fromkeys(hosts)]
 
 
 def parse_address(text: str, default_port: int = DEFAULT_PORT) -> Address:

@@ -1,7 +1,9 @@
 """Serve Flower's gRPC protocol over TLS to the farms that authenticate, and manage their streams."""
 
+import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -14,7 +16,8 @@ from flwr.server.superlink.fleet.grpc_bidi.grpc_bridge import GrpcBridgeClosed, 
 from ...common.config.plan import MAX_FARMS
 from ...common.errors import UserError
 from ...common.io.console import duration, say
-from ...common.protocol.link import GREETING_KEY, GRPC_OPTIONS, Address
+from ...common.parallel import interruptibly, result_of
+from ...common.protocol.link import GREETING_KEY, GRPC_OPTIONS, Address, resolve
 from ..auth.gate import RefusalError, authenticate, read_greeting
 from ..auth.identity import Identity, local_key
 from ..auth.invitations import invited_farms, look_up
@@ -41,11 +44,14 @@ class GrpcClientManager(ClientManager, FlowerServiceServicer):
 
     def proxy(self, farm: str) -> RemoteFarm:
         return RemoteFarm(
-            farm, lambda until: self._wait_for_stream(farm, until), lambda fraction: self.progressed(farm, fraction)
+            farm,
+            lambda until: interruptibly(lambda: self._wait_for_stream(farm, until)),
+            lambda fraction: self.progressed(farm, fraction),
         )
 
     def each(self, work: Callable[[str], ResultT], farms: Sequence[str]) -> Iterator[ResultT]:
-        return self._workers.map(work, farms)
+        pending = deque(self._workers.submit(work, farm) for farm in farms)
+        return (result_of(pending.popleft()) for _ in farms)
 
     def Join(  # pyright: ignore[reportIncompatibleMethodOverride]
         self, request_iterator: Iterator[ClientMessage], context: grpc.ServicerContext
@@ -142,16 +148,28 @@ def listening(address: Address, identity: Identity) -> Iterator[tuple[GrpcClient
     clients = GrpcClientManager()
     add_FlowerServiceServicer_to_server(clients, server)
     credentials = grpc.ssl_server_credentials([(identity.key.encode(), identity.chain.encode())])
-    try:
-        port = server.add_secure_port(str(address), credentials)
-    except RuntimeError:
-        raise UserError(
-            f"Cannot listen on {address}: the port is in use, or the address is not this machine's. "
-            "Choose another with --listen."
-        ) from None
+    port = _bind(server, address, credentials)
     server.start()
     try:
         yield clients, Address(address.host, port)
     finally:
         clients.close()
         server.stop(grace=None).wait()
+
+
+def _bind(server: grpc.Server, address: Address, credentials: grpc.ServerCredentials) -> int:
+    """Open one port on each of the host's numbers that this machine has, and return the port."""
+    try:
+        numbers = resolve(address)
+    except socket.gaierror:
+        raise UserError(f"The name {address.host} cannot be looked up. Choose another with --listen.") from None
+    port = None
+    for number in numbers:
+        with suppress(RuntimeError):
+            port = server.add_secure_port(str(Address(number.host, port or address.port)), credentials)
+    if port is None:
+        raise UserError(
+            f"Cannot listen on {address}: the port is in use, or the address is not this machine's. "
+            "Choose another with --listen."
+        )
+    return port

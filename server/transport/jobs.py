@@ -21,6 +21,7 @@ from google.protobuf.message import DecodeError
 from ...common.errors import BadMessageError, reason
 from ...common.io.console import OnProgress, duration
 from ...common.io.hashing import short_hash
+from ...common.parallel import interruptibly
 from ...common.protocol.link import LARGEST_PIECE, SMALLEST_PIECE, Greeting, JobStatus, Poll
 from .client_manager import FarmLostError, FitProxy
 
@@ -53,10 +54,11 @@ class Stream:
             GrpcBridgeClosed: The stream broke, or the farm did not answer in time.
             BadMessageError: The answer is malformed.
         """
+        instructions = GetPropertiesIns(poll.model_dump())
         started = time.monotonic()
         try:
             with self._hang_up_after(SECONDS_FOR_A_PIECE):
-                reply = self._proxy.get_properties(GetPropertiesIns(poll.model_dump()), None, None)
+                reply = interruptibly(lambda: self._proxy.get_properties(instructions, None, None))
             status = JobStatus.model_validate(reply.properties)
         except (ValueError, TypeError) as error:
             raise BadMessageError(reason(error)) from None
@@ -70,7 +72,7 @@ class Stream:
     def say_goodbye(self, ins: ReconnectIns) -> None:
         """Tell the farm to disconnect, give it a few seconds to do so, and hang up."""
         with suppress(GrpcBridgeClosed), self._hang_up_after(SECONDS_FOR_GOODBYE):
-            self._proxy.reconnect(ins, None, None)
+            interruptibly(lambda: self._proxy.reconnect(ins, None, None))
         self.hang_up()
 
     def hang_up(self) -> None:
@@ -88,6 +90,9 @@ class Stream:
         timer.start()
         try:
             yield
+        except KeyboardInterrupt:  # A stream that is left in the middle of an exchange can carry no other.
+            self.hang_up()
+            raise
         finally:
             timer.cancel()
 
