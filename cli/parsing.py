@@ -8,7 +8,8 @@ import io
 import math
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn, get_args
@@ -168,7 +169,6 @@ def run_command(parser: argparse.ArgumentParser, if_stopped: str = "") -> None:
     """
     arguments = parser.parse_args()
     command: Callable[[argparse.Namespace], None] = arguments.run
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     from ..common.io.console import say
@@ -176,7 +176,7 @@ def run_command(parser: argparse.ArgumentParser, if_stopped: str = "") -> None:
     from ..common.parallel import reuse_memory
 
     reuse_memory()
-    with command_logging(verbose=getattr(arguments, "verbose", False)):
+    with _stopping_on_sigterm(), command_logging(verbose=getattr(arguments, "verbose", False)):
         try:
             command(arguments)
         except UserError as error:
@@ -194,3 +194,27 @@ def run_command(parser: argparse.ArgumentParser, if_stopped: str = "") -> None:
             sys.exit(130)
         finally:
             gc.freeze()  # Else Python searches PyTorch's objects once more as it exits.
+
+
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C within the block, and then let that signal end the process.
+
+    systemd counts this as a clean stop, and any exit status but 0 as a failure.
+    """
+    is_terminated = False
+
+    def interrupt(*_: object) -> NoReturn:
+        nonlocal is_terminated
+        is_terminated = True
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        if is_terminated:
+            with suppress(OSError):
+                sys.stdout.flush()
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
