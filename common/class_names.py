@@ -11,7 +11,7 @@ from pydantic import StringConstraints
 MAX_CLASSES = 256
 LONGEST_NAME = 255
 ClassName = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_NAME)]
-Layout = Literal["disease", "crop/disease", "batch/disease"]
+Layout = Literal["disease", "crop/disease", "batch/disease", "batch/crop/disease", "crop/batch/disease"]
 """What the folders above a photo name. A batch, such as a field or a day, is no part of the class."""
 
 _SEPARATORS = re.compile(r"[\s_/\-\u2010-\u2015\u2212]+")

@@ -1,5 +1,7 @@
 """Folders of photos as people make them."""
 
+import re
+
 import pytest
 from folders import tree
 
@@ -38,6 +40,19 @@ def labels(listing):
         ("all/a/x, all/b/y", "disease", "a, b"),
         ("all/a/x, all/b/y", "crop/disease", "a/x, b/y"),
         ("north field/rust, south field/rust", "batch/disease", "rust"),
+        ("color/Corn___rust, grayscale/Corn___rust, segmented/Pepper___healthy", None, "Corn___rust, Pepper___healthy"),
+        ("Original images/maize/rust, Augmented/maize/rust, Augmented/rice/x", None, "maize/rust, rice/x"),
+        ("maize/color/rust, maize/gray/rust, maize/gray/healthy", None, "maize/healthy, maize/rust"),
+        ("maize/color/rust, maize/gray/rust, maize/gray/healthy", "disease", "healthy, rust"),
+        ("maize/images/rust, beans/images/rust", None, "beans/rust, maize/rust"),
+        ("raw/day 1, ripe/day 1", None, "raw, ripe"),
+        ("Tomato leaves/healthy, Corn (maize)/rust", None, "Corn (maize)/rust, Tomato leaves/healthy"),
+        ("healthy, cmd, set/healthy, set/cmd", None, "cmd, healthy"),
+        ("set/healthy, set/rust, set/set/healthy, set/set/rust", None, "healthy, rust"),
+        ("set/train/a, set/test/b, set/set/train/a, set/set/test/b", None, "a, b"),
+        ("set/healthy, set/rust, set (1)/healthy, set - Copy/rust", None, "healthy, rust"),
+        ("maize/maize/rust, beans/beans/rust", None, "beans/rust, maize/rust"),
+        ("healthy, healthy (1), rust", None, "healthy, rust"),
     ],
 )
 def test_layouts(tmp_path, folders, layout, classes):
@@ -63,3 +78,52 @@ def test_a_wrappers_paperwork_and_circular_links_change_nothing(tmp_path):
 def test_a_test_set_is_scored_on_and_never_learnt_from(tmp_path):
     listing = list_photos(tree(tmp_path / "data", "train/a, val/b, test/c"))
     assert (labels(listing.for_learning()), labels(listing.for_testing())) == ("a, b", "c")
+
+
+@pytest.mark.parametrize(
+    ("folders", "layout", "classes"),
+    [
+        ("Ama/healthy, Ama/rust, Kofi/healthy", "batch/disease", "healthy, rust"),
+        ("set/healthy, set/rust, set 2/healthy, set 2/rust", "batch/disease", "healthy, rust"),
+        ("maize/healthy, maize/rust, backup/rust", "batch/disease", "healthy, rust"),
+        ("maize/healthy, maize2/healthy", "batch/disease", "healthy"),
+        ("healthy, rust, more/healthy, more/blight", "batch/disease", "blight, healthy, rust"),
+        ("healthy, diseased/rust, diseased/blight", "batch/disease", "blight, healthy, rust"),
+        ("2025/north/rust, 2026/north/rust, 2026/south/healthy", "batch/disease", "healthy, rust"),
+        ("Ama/maize/rust, Kofi/maize/rust, Kofi/rice/rust", "batch/crop/disease", "maize/rust, rice/rust"),
+        ("maize/Ama/rust, maize/Kofi/rust, rice/Kofi/rust", "crop/batch/disease", "maize/rust, rice/rust"),
+        ("maize/Ama/rust, maize/Kofi/healthy", "crop/batch/disease", "maize/healthy, maize/rust"),
+        ("ulluco/healthy, oca/healthy", "crop/disease", "oca/healthy, ulluco/healthy"),
+    ],
+)
+def test_a_level_that_may_be_no_crop_is_asked_about_and_the_answer_works(tmp_path, folders, layout, classes):
+    data = tree(tmp_path / "data", folders)
+    with pytest.raises(UserError, match=re.escape(f"'{classes.split(', ')[0]}'") + f"[^.]* give --layout {layout}"):
+        list_photos(data)
+    assert labels(list_photos(data, layout)) == classes
+
+
+def test_a_tree_that_is_too_deep_is_refused(tmp_path):
+    assert labels(list_photos(tree(tmp_path / "deep", "/".join(["rust", *["x"] * 49])))) == "rust"
+    with pytest.raises(UserError, match="limit of 50"):
+        list_photos(tree(tmp_path / "deeper", "/".join(["rust", *["x"] * 50])))
+
+
+@pytest.mark.parametrize(
+    ("photos", "given"), [(".", "."), ("images", "."), ("images", "images"), ("upload/1", "."), ("upload/1", "upload")]
+)
+def test_a_folder_without_classes_is_refused_with_the_list_that_has_its_labels(tmp_path, photos, given):
+    data = tree(tmp_path / "data", photos)
+    (data / photos / "b.jpg").touch()
+    (data / "answers.csv").write_text("file,label,confidence,sure,doubt\na.jpg,rust,0.9,yes,\nb.jpg,rust,0.9,yes,")
+    (data / "harvest.csv").write_text("plot,yield\n1,2.5")
+    (data / "sample.csv").write_text("file,label\na.jpg,rust")
+    (data / "train.csv").write_text("file,label\na.jpg,rust\nb.jpg,healthy")
+    with pytest.raises(UserError, match=r"train\.csv has labels for 2 photos"):
+        list_photos(data / given)
+
+
+def test_a_list_that_agrees_with_the_folders_changes_nothing(tmp_path):
+    data = tree(tmp_path / "data", "cmd, cbb")
+    (data / "train.csv").write_text("file,label\ncmd/a.jpg,0\ncbb/a.jpg,1")
+    assert labels(list_photos(data)) == "cbb, cmd"

@@ -1,5 +1,7 @@
 """Manifests as people make them."""
 
+import csv
+import json
 import shutil
 
 import openpyxl
@@ -7,6 +9,7 @@ import pytest
 from folders import tree
 
 from farmfed.common.data.images.catalogue import list_photos
+from farmfed.common.data.images.manifest import holds_records
 from farmfed.common.errors import UserError
 
 
@@ -56,3 +59,118 @@ def test_a_bad_manifest_is_explained(tmp_path, content, by, message):
         list_photos(path, by=by)
     with pytest.raises(UserError, match="not a workbook"):
         list_photos(shutil.copy(path, path.with_suffix(".xlsx")))
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    """Writes rows as a CSV file, beside `images/a 1.jpg`, `images/b.jpg` and `images/c.jpg`."""
+    (tmp_path / "images").mkdir()
+    for name in ("a 1.jpg", "b.jpg", "c.jpg", "b.xml"):
+        (tmp_path / "images" / name).touch()
+
+    def write(rows):
+        with (tmp_path / "list.csv").open("w", newline="") as file:
+            cells = ([cell if isinstance(cell, str) else json.dumps(cell) for cell in row] for row in rows)
+            csv.writer(file).writerows(cells)
+        return tmp_path / "list.csv"
+
+    return write
+
+
+def split(text):
+    return [line.split(",") for line in text.split("; ")]
+
+
+def found(path):
+    return [(file.path.name, file.label) for file in list_photos(path).files if file.path.exists()]
+
+
+def boxes(*labels):
+    return [{"x": 1.5, "y": 2, "rectanglelabels": [label]} for label in labels]
+
+
+LISTS = {
+    "a row for each box": split("filename,class,xmin; a 1.jpg,healthy,1; b.jpg,rust,1; images/b.jpg,Rust,9; b,rust,5"),
+    "a column for each class": split("image_id,healthy,rust,scab; a 1,1,0,0; b,0.0,1.0,0; c,0,0,0"),
+    "Roboflow": split("filename, healthy, rust, Unlabeled; a 1.jpg, 1, 0, 0; b.jpg, 0, 1, 0; c.jpg, 0, 0, 1"),
+    "Kaggle": split("id,label; a 1,healthy; b,rust"),
+    "names beside numbers": split("image_id,image,class_id,class; 1,a 1.jpg,0,healthy; 2,b.jpg,1,rust"),
+    "Label Studio's choices": split(
+        "annotation_id,choice,id,image,lead_time; 1,healthy,1,/data/local-files/?d=old/a%201.jpg,2.5; "
+        "2,rust,2,/data/upload/3/0a1b2c3d-b.jpg,1.5"
+    ),
+    "Label Studio's own field": split("id,image,state; 1,s3://farm/a%201.jpg,healthy; 2,s3://farm/b.jpg,rust"),
+    "Label Studio's boxes": [
+        ["image", "label"],
+        [f"https://store.example/a%201.jpg?signature={'f' * 300}", boxes("healthy")],
+        ["b.jpg", boxes("rust", "rust")],
+    ],
+    "VIA": [
+        ["filename", "file_size", "file_attributes", "region_count", "region_attributes"],
+        ["a 1.jpg", 90, {}, 1, {"state": "healthy"}],
+        ["b.jpg", 80, {}, 2, {"size": "3", "disease": {"rust": True}}],
+        ["b.jpg", 80, {}, 2, {"size": "5", "disease": {"rust": True, "scab": False}}],
+        ["c.jpg", 70, {}, 0, {}],
+    ],
+    "KoboToolbox": split(
+        "Severity,Take a photo,Take a photo_URL,Which disease is it?,_id; "
+        "0,a 1.jpg,https://kobo.example/1/,healthy,71; 3,b.jpg,https://kobo.example/2/,rust,72"
+    ),
+    "ODK": split("leaf-photo,leaf-diagnosis,KEY; a 1.jpg,healthy,uuid:1; b.jpg,rust,uuid:2"),
+    "a survey's ticks": split("photo,disease/healthy,disease/rust; a 1.jpg,True,False; b.jpg,False,True"),
+}
+
+
+@pytest.mark.parametrize("kind", LISTS)
+def test_the_lists_that_tools_export(manifest, kind):
+    path = manifest(LISTS[kind])
+    assert not holds_records(path)
+    assert found(path) == [("a 1.jpg", "healthy"), ("b.jpg", "rust")]
+
+
+def test_a_row_may_have_several_photos(manifest):
+    path = manifest(split("photo_1,photo_2,disease; a 1.jpg,,healthy; b.jpg,c.jpg,rust"))
+    assert found(path) == [("a 1.jpg", "healthy"), ("b.jpg", "rust"), ("c.jpg", "rust")]
+
+
+@pytest.mark.parametrize(
+    "rows", ["file,class; b.jpg,rust; c.jpg,rust; c.jpg,scab", "file,rust,scab; b.jpg,1,0; c.jpg,1,1"]
+)
+def test_a_photo_with_two_labels_is_skipped_and_named(manifest, rows):
+    path = manifest(split(rows))
+    assert found(path) == [("b.jpg", "rust")]
+    assert "Skipping 1 photo with more than one label: c.jpg has 'rust' and 'scab'." in list_photos(path).notes
+
+
+def test_every_sheet_of_photos_is_read(manifest, tmp_path):
+    book = openpyxl.Workbook()
+    for rows in ("file,label; b.jpg,rust", "plot,yield; 1,2", "disease,photo; scab,c.jpg"):
+        sheet = book.create_sheet()
+        for row in split(rows):
+            sheet.append(row)
+    book.save(tmp_path / "list.xlsx")
+    assert found(tmp_path / "list.xlsx") == [("b.jpg", "rust"), ("c.jpg", "scab")]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "plot,photo,condition,yield; 1,yes,wet,2.5; 2,no,dry,3.1",
+        "file,category,yield; 2026-1,organic,2.5; 2026-2,other,3.1",
+        "plot,photo,irrigated,rainfed,yield; 1,b.jpg,1,0,2.5; 2,c.jpg,0,1,3.1",
+        "plot,photo,state,yield; 1,b.jpg,rust,2.5; 2,c.jpg,healthy,3.1",
+        "id,disease; 1,rust; 2,healthy",
+    ],
+)
+def test_records_are_not_taken_for_a_list_of_photos(manifest, rows):
+    assert holds_records(manifest(split(rows)))
+
+
+def test_guesses_become_labels_only_when_a_person_has_checked_them(manifest):
+    rows = split("file,label,confidence,sure,doubt,error,healthy,rust; b.jpg,rust,0.6,no,close call,,0.4,0.6")
+    assert not holds_records(manifest(rows))
+    with pytest.raises(UserError, match=r"guesses of `farmfed predict`.* delete the columns 'confidence', 'sure' and"):
+        list_photos(manifest(rows))
+    checked = manifest([row[:2] + row[5:] for row in rows])
+    assert not holds_records(checked)
+    assert found(checked) == [("b.jpg", "rust")]
