@@ -17,12 +17,13 @@ from ..common.model.onnx.inference import OnnxModel, Outputs
 from ..common.model.ood import drift_notice
 from ..common.parallel import in_parallel
 
-Doubt = Literal["unfamiliar", "unchecked", "close call", "photos disagree"]
+Doubt = Literal["unfamiliar", "unchecked", "close call", "photos disagree", "partly unfamiliar"]
 DOUBTS: dict[Doubt, str] = {
     "unfamiliar": "This is unlike the photos that the model learnt from.",
     "unchecked": "This model cannot tell whether a photo is of the kind that it learnt from.",
     "close call": "More than one answer fits.",
     "photos disagree": "The photos show different things.",
+    "partly unfamiliar": "Some of the photos are unlike those that the model learnt from.",
 }
 
 
@@ -110,21 +111,26 @@ def diagnosis_from(outputs: Outputs, card: ModelCard, file: str) -> Diagnosis:
 def combine_diagnoses(diagnoses: Sequence[Diagnosis], card: ModelCard) -> Verdict:
     """Return one verdict for several photos of one plant.
 
-    They are not independent, so their log probabilities are averaged and not added up.
+    The photos are not independent, so their log probabilities are averaged and not added up. Healthy leaves must never
+    outvote a sick one, and nothing tells which class means healthy. So the verdict is sure only if every photo is
+    familiar and backs the same class. Where one does not, each class is weighed by the photo that speaks most for it.
     """
     familiar = [diagnosis for diagnosis in diagnoses if diagnosis.doubt != "unfamiliar"]
-    evidence = np.log(
-        [np.maximum(list(diagnosis.probabilities.values()), 1e-12) for diagnosis in familiar or diagnoses]
-    )
-    probabilities = np.exp(log_softmax(evidence.mean(axis=0)))
+    each = np.array([list(diagnosis.probabilities.values()) for diagnosis in familiar or diagnoses])
+    pooled = np.exp(log_softmax(np.log(np.maximum(each, 1e-12)).mean(axis=0)))
+    strongest = each.max(axis=0) / each.max(axis=0).sum()
     if 2 * len(familiar) < len(diagnoses):
-        return _verdict(probabilities, card, "unfamiliar")
+        return _verdict(pooled, card, "unfamiliar")
     if familiar[0].doubt == "unchecked":
-        return _verdict(probabilities, card, "unchecked")
-    # Two healthy leaves must not outvote a sick one.
-    if {diagnosis.label for diagnosis in diagnoses if diagnosis.sure} - {card.classes[probabilities.argmax()]}:
-        return _verdict(np.exp(evidence).mean(axis=0), card, "photos disagree")
-    return _verdict(probabilities, card, None if probabilities.max() >= card.calibration.sure_above else "close call")
+        return _verdict(strongest, card, "unchecked")
+    if len({diagnosis.label for diagnosis in familiar}) > 1:
+        return _verdict(strongest, card, "photos disagree")
+    # Such a photo leans to the other classes taken together.
+    if any(not diagnosis.sure and diagnosis.confidence <= 0.5 for diagnosis in familiar):
+        return _verdict(strongest, card, "close call")
+    if len(familiar) < len(diagnoses):
+        return _verdict(pooled, card, "partly unfamiliar")
+    return _verdict(pooled, card, None if pooled.max() >= card.calibration.sure_above else "close call")
 
 
 def closing_lines(answers: Sequence[Diagnosis | Unreadable]) -> list[str]:

@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import sys
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from PIL import Image
 
 from farmfed.common.data.images.decode import decode
+from farmfed.common.model.card import Architecture, ModelCard
 from farmfed.common.model.onnx.inference import load_onnx_model
 from farmfed.field.predict import Diagnosis, combine_diagnoses, predict
 
@@ -47,10 +49,28 @@ def test_several_photos_give_one_answer(model):
         return together.doubt or together.label
 
     assert verdict(photo(0.001), photo(0.4, "close call")) == "rust"
-    assert verdict(photo(0.001), photo(0.99, "unfamiliar")) == "rust"
+    assert verdict(photo(0.001), photo(0.99, "unfamiliar")) == "partly unfamiliar"
     assert verdict(*[photo(0.3, "close call")] * 9) == "close call"
     assert verdict(*[photo(0.999)] * 5, photo(0.02)) == "photos disagree"
     assert verdict(photo(0.001), *[photo(0.001, "unfamiliar")] * 2) == "unfamiliar"
+    assert verdict(*[photo(0.999)] * 2, photo(0.4, "close call")) == "photos disagree"
+    assert verdict(*[photo(0.999)] * 11, photo(0.999, "unfamiliar")) == "partly unfamiliar"
+
+
+@pytest.mark.parametrize("classes", permutations(["sana", "roya", "tizón"]))
+@pytest.mark.parametrize("leaning", [(0.3, 0.6, 0.1), (0.4, 0.3, 0.3)], ids=["to one disease", "to either"])
+def test_no_number_of_healthy_leaves_outvotes_a_sick_one(classes, leaning):
+    def photo(shares, doubt=None):
+        by_class = dict(zip(classes, shares, strict=True))
+        return Diagnosis(max(by_class, key=by_class.get), max(shares), not doubt, doubt, by_class, "", 0)
+
+    card = ModelCard(architecture=Architecture(backbone="resnet18"), classes=classes)
+    few, many = (
+        combine_diagnoses([*[photo((0.998, 0.001, 0.001))] * count, photo(leaning, "close call")], card)
+        for count in (2, 11)
+    )
+    assert not few.sure
+    assert few == many
 
 
 def test_a_folder_to_csv_and_heat_maps_without_torch(machine, simulated, leaves):
