@@ -10,6 +10,7 @@ from ..common.class_names import distinct_classes
 from ..common.config.plan import Plan
 from ..common.io.console import OnProgress, counted, duration, no_progress, progress, say
 from ..common.metrics.gain import Gain
+from ..common.model.file import MODEL_FILE
 from ..common.model.model import Model
 from ..common.model.store import save_model
 from ..common.privacy import policy_of
@@ -35,6 +36,8 @@ class ConsoleReporter(Callbacks):
     def __init__(self, task: Task, out: Path, to_server: OnProgress, consent: Consent) -> None:
         self.is_done = False
         self.dismissal: str | None = None
+        self.model_file = out / MODEL_FILE
+        """Where the finished model is, once `is_done`."""
         self._task = task
         self._out = out
         self._to_server = to_server
@@ -114,11 +117,11 @@ class ConsoleReporter(Callbacks):
         self._gain = gain
 
     def on_finish(self, model: Model, verdict: str, own: Model | None) -> None:
-        save_model(model, self._out)
+        self.model_file = save_model(model, self._out)
         self.on_notice(f"The run is finished: {verdict}")
         if own:
-            save_model(own, self._out / OWN_FOLDER)
-            self.on_notice(f"The same model with this farm's own batch norm is in {self._out / OWN_FOLDER}.")
+            own_file = save_model(own, self.model_file.parent / OWN_FOLDER)
+            self.on_notice(f"The same model with this farm's own batch norm is in {own_file.parent}.")
         if self._gain and self._gain.examples:
             self.on_notice(f"On this farm: {self._gain.describe(self._plan.noun)}")
         if self._consent.accountant and (statement := self._consent.accountant.statement()):
