@@ -118,9 +118,8 @@ def _export(arguments: Namespace) -> None:
 
 
 def _serve(arguments: Namespace) -> None:
-    from ..common.model.onnx.inference import load_onnx_model
     from ..common.protocol.link import parse_address
     from ..field.serve import serve
 
     address = parse_address(arguments.listen or ("0.0.0.0" if arguments.network else "127.0.0.1"), PAGE_PORT)
-    serve(load_onnx_model(arguments.model), address, new_link=arguments.new_link)
+    serve(arguments.model, address, new_link=arguments.new_link)

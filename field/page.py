@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import mimetypes
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from importlib.resources import files
@@ -19,6 +20,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ..common.data.images.decode import UnreadablePhotoError, data_url, resize_square, upright
+from ..common.errors import UserError
 from ..common.model.onnx.inference import OnnxModel
 from ..common.parallel import WORKERS
 from .heat import SIDE, heat_map
@@ -27,6 +29,7 @@ from .predict import DOUBTS, Diagnosis, combine_diagnoses, diagnosis_from
 MOST_PHOTOS = 12
 MOST_BYTES = 300 * 10**6
 LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
+MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
@@ -35,16 +38,19 @@ HEADERS = {
 }
 
 
-def application(model: OnnxModel, *, key: str | None, host: str) -> Starlette:
+def application(current_model: Callable[[], OnnxModel], *, key: str | None, host: str) -> Starlette:
     """Build the web application that serves the page and diagnoses uploaded photos.
 
     Args:
-        model: Diagnoses the photos.
+        current_model: Gives the model for each request. Its `UserError` is shown on the page.
         key: The secret of the private link, under which everything lies as /KEY/. Without one, only this machine's own
             browser is answered.
         host: The address that is listened on, which a request without a key may name besides `LOOPBACK_NAMES`.
     """
     at_once = asyncio.Semaphore(WORKERS)
+    # The Windows registry may call these plain text, which browsers refuse to run.
+    for suffix, media_type in MEDIA_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
 
     async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
         if key and not hmac.compare_digest(request.scope["path"][1:].partition("/")[0].encode(), key.encode()):
@@ -65,18 +71,20 @@ def application(model: OnnxModel, *, key: str | None, host: str) -> Starlette:
         try:
             async with request.form(max_files=MOST_PHOTOS, max_fields=0) as form, at_once:
                 uploads = [upload for upload in form.getlist("photo") if isinstance(upload, UploadFile)]
-                return JSONResponse(await run_in_threadpool(_diagnose_uploads, model, uploads))
+                return JSONResponse(await run_in_threadpool(lambda: _diagnose_uploads(current_model(), uploads)))
         except ClientDisconnect:
             return Response(status_code=400)
 
-    async def about(request: Request) -> Response:
-        return JSONResponse({"classes": model.card.classes, "most_photos": MOST_PHOTOS, "most_bytes": MOST_BYTES})
+    def about(request: Request) -> Response:
+        classes = current_model().card.classes
+        return JSONResponse({"classes": classes, "most_photos": MOST_PHOTOS, "most_bytes": MOST_BYTES})
 
     static = StaticFiles(directory=str(files(__package__ or "") / "static"), html=True)
     routes = [Route("/diagnose", diagnose, methods=["POST"]), Route("/about", about), Mount("/", static)]
     return Starlette(
         routes=[Mount(f"/{key}", routes=routes)] if key else routes,
         middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard)],
+        exception_handlers={UserError: lambda request, error: PlainTextResponse(str(error), 503)},
     )
 
 

@@ -4,6 +4,10 @@ import io
 import ipaddress
 import secrets
 import socket
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
 
 import psutil
 import segno
@@ -13,7 +17,8 @@ from ..common.errors import UserError
 from ..common.io.console import say
 from ..common.io.files import data_folder
 from ..common.io.private_file import PrivateFile, load_private_file
-from ..common.model.onnx.inference import OnnxModel
+from ..common.model.file import model_file
+from ..common.model.onnx.inference import OnnxModel, load_onnx_model
 from ..common.protocol.link import Address
 from .page import application
 
@@ -24,14 +29,16 @@ class _PageKey(PrivateFile):
     key: str
 
 
-def serve(model: OnnxModel, address: Address, *, new_link: bool = False) -> None:
+def serve(path: Path, address: Address, *, new_link: bool = False) -> None:
     """Print the diagnosis page's link, and serve the page until interrupted.
 
     Args:
-        model: Diagnoses the photos.
+        path: The model's file or folder. A new model there is used from the next photo on.
         address: Where to listen. On any but a loopback address, the link holds a secret key.
         new_link: Replace that key, so that earlier links stop working.
     """
+    current_model = _following(path)
+    current_model()  # A wrong path is reported before the link.
     try:
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         listener = socket.create_server(address, family=family, dualstack_ipv6=address.host == "::")
@@ -51,10 +58,23 @@ def serve(model: OnnxModel, address: Address, *, new_link: bool = False) -> None
                 *_qr_code(links[0]),
                 "Scan this with a phone on the same network. Whoever has the link can use the page.",
             )
-        app = application(model, key=key, host=host)
+        app = application(current_model, key=key, host=host)
         # Without an access log, which would record the link.
         config = uvicorn.Config(app, log_level="error", limit_concurrency=MOST_CONNECTIONS, timeout_graceful_shutdown=2)
         uvicorn.Server(config).run([listener])
+
+
+def _following(path: Path) -> Callable[[], OnnxModel]:
+    """Return a function that gives the model at `path`, which it loads again whenever the file has changed."""
+    lock = threading.Lock()
+    load = lru_cache(maxsize=1)(lambda *version: load_onnx_model(path))
+
+    def current_model() -> OnnxModel:
+        with lock:
+            stat = model_file(path).stat()
+            return load(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+    return current_model
 
 
 def _private_key(afresh: bool) -> str:

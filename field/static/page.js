@@ -1,7 +1,11 @@
 const RANKED = 3;
 const $ = (id) => document.getElementById(id);
 const pickers = document.querySelectorAll("input[type=file]");
-const about = fetch("about").then((reply) => reply.json());
+const ADVICE = {
+  unfamiliar: "Try one leaf, close up, in daylight.",
+  "partly unfamiliar": "Start again with one leaf in each photo, close up, or ask an adviser.",
+  "photos disagree": "See the answer for each below, or ask an adviser.",
+};
 let plant = [];
 let photos = [];
 
@@ -20,7 +24,7 @@ function showVerdict(verdict) {
   if (!verdict) return;
   const count = photos.filter((photo) => !photo.error).length;
   const unfamiliar = verdict.doubt === "unfamiliar";
-  const advice = unfamiliar ? "Try one leaf, close up, in daylight." : "Add a photo, or ask an adviser.";
+  const advice = ADVICE[verdict.doubt] ?? "Add a photo, or ask an adviser.";
   $("verdict").className = verdict.sure ? "sure" : "";
   $("answer").textContent = verdict.sure ? verdict.label : "Not sure";
   $("detail").textContent = verdict.sure
@@ -48,17 +52,21 @@ function showPhotos() {
   $("photos").replaceChildren(...photos.map(figure));
 }
 
-async function diagnose(files) {
-  const { most_photos, most_bytes } = await about;
-  if (files.length > most_photos) throw new Error(`Use at most ${most_photos} photos of one plant.`);
-  if (files.reduce((bytes, file) => bytes + file.size, 0) > most_bytes) throw new Error("Those files are too large.");
-  const body = new FormData();
-  for (const file of files) body.append("photo", file);
-  const reply = await fetch("diagnose", { method: "POST", body }).catch(() => {
+async function ask(path, options) {
+  const reply = await fetch(path, options).catch(() => {
     throw new Error("The farm's computer does not answer. Check that it is on, and this phone on its network.");
   });
   if (!reply.ok) throw new Error(await reply.text());
   return reply.json();
+}
+
+async function diagnose(files) {
+  const { most_photos, most_bytes } = await ask("about");
+  if (files.length > most_photos) throw new Error(`Use at most ${most_photos} photos of one plant.`);
+  if (files.reduce((bytes, file) => bytes + file.size, 0) > most_bytes) throw new Error("Those files are too large.");
+  const body = new FormData();
+  for (const file of files) body.append("photo", file);
+  return ask("diagnose", { method: "POST", body });
 }
 
 async function picked({ target }) {
@@ -90,4 +98,7 @@ async function picked({ target }) {
 
 for (const picker of pickers) picker.addEventListener("change", picked);
 $("heat").addEventListener("change", showPhotos);
-$("classes").replaceChildren(...(await about).classes.map((name) => element("li", {}, name)));
+ask("about").then(
+  ({ classes }) => $("classes").replaceChildren(...classes.map((name) => element("li", {}, name))),
+  (error) => ($("status").textContent = error.message),
+);

@@ -1,6 +1,10 @@
 """The diagnosis page, in Chromium at a phone's size."""
 
+import asyncio
 import http.client
+import mimetypes
+import shutil
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
@@ -9,6 +13,9 @@ from playwright.sync_api import expect
 from processes import until
 
 from farmfed.api import load_model
+from farmfed.common.model import file
+from farmfed.common.model.store import save_model
+from farmfed.field.page import application
 
 PHONE = {"width": 360, "height": 700}
 
@@ -48,8 +55,12 @@ def test_a_diagnosis_on_a_phone(machine, simulated, leaves, phone, tmp_path):
     phone.get_by_label("same plant").check()
     phone.get_by_label("Take a photo").set_input_files(rust[3])
     expect(phone.locator("#detail")).to_contain_text("from 4 photos")
-
+    phone.get_by_label("same plant").check()
     Image.new("RGB", (400, 300), "blue").save(tmp_path / "sky.png")
+    phone.get_by_label("Take a photo").set_input_files(tmp_path / "sky.png")
+    expect(phone.locator("#answer")).to_have_text("Not sure")
+    expect(phone.locator("#detail")).to_contain_text("Some of the photos are unlike")
+
     (broken := tmp_path / "<img src=x>.jpg").write_text("no photo")
     phone.get_by_label("Choose photos").set_input_files([tmp_path / "sky.png", broken])
     expect(phone.locator("#answer")).to_have_text("Not sure")
@@ -78,3 +89,38 @@ def test_on_the_network_the_page_needs_its_private_link(machine, simulated):
     assert status(link, "/diagnose", "POST") == 403
     assert urlsplit(serving(farm, simulated, "0.0.0.0:0")[1]).path == key
     assert status(serving(farm, simulated, "0.0.0.0:0", "--new-link")[1], key) == 403
+
+
+def test_the_page_follows_its_model_file(machine, simulated, leaves, phone, tmp_path):
+    folder = shutil.copytree(simulated, tmp_path / "farm-model")
+    rust = next(answer["file"] for answer in load_model(folder).predict(leaves / "train" / "rust") if answer["sure"])
+    phone.goto(serving(machine(), folder, "127.0.0.1:0")[1])
+    expect(phone.locator("#classes")).to_contain_text("rust")
+    model = file.load_model(folder)
+
+    (folder / file.MODEL_FILE).write_text("half copied")
+    phone.get_by_label("Take a photo").set_input_files(rust)
+    expect(phone.get_by_role("status")).to_contain_text("is damaged", timeout=30_000)
+
+    card = model.card.model_copy(update={"classes": tuple(map(str.upper, model.card.classes))})
+    save_model(replace(model, card=card), folder)
+    phone.get_by_label("Take a photo").set_input_files(rust)
+    expect(phone.locator("#answer")).to_have_text("RUST", timeout=30_000)
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"), [("/", "text/html"), ("/page.js", "text/javascript"), ("/page.css", "text/css")]
+)
+def test_the_system_does_not_choose_the_types_of_the_files(path, kind, monkeypatch):
+    mimetypes.init()
+    for suffix in (".html", ".js", ".css"):
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")  # As the Windows registry can.
+    sent = []
+
+    async def send(message):
+        sent.append(message)
+
+    request = {"type": "http", "method": "GET", "path": path, "query_string": b"", "headers": [(b"host", b"localhost")]}
+    page = application(lambda: pytest.fail("the files need no model"), key=None, host="localhost")
+    asyncio.run(page(request, asyncio.Event().wait, send))
+    assert dict(sent[0]["headers"])[b"content-type"].decode().startswith(kind)
