@@ -8,6 +8,7 @@ from PIL.ExifTags import Base as Tag
 
 from .colour import eight_bits
 
+_BIGTIFF = 43
 _RGB = 2
 _ALPHAS = (1, 2)
 
@@ -15,10 +16,12 @@ _ALPHAS = (1, 2)
 def deep_tiff(stream: IO[bytes], max_pixels: int) -> Image.Image | None:
     """Return such a TIFF as an upright 8-bit image, or None if the file is of any other kind."""
     stream.seek(0)
-    if stream.read(4) not in TiffImagePlugin.PREFIXES:
+    header = stream.read(16)
+    if header[:4] not in TiffImagePlugin.PREFIXES:
         return None
-    stream.seek(0)
-    (tags := Image.Exif()).load_from_fp(stream)
+    tags = TiffImagePlugin.ImageFileDirectory_v2(header if _BIGTIFF in header[2:4] else header[:8])
+    stream.seek(tags.next)
+    tags.load(stream)
     bits = np.max(tags.get(Tag.BitsPerSample, 1))
     is_interleaved_rgb = tags.get(Tag.PhotometricInterpretation) == _RGB and tags.get(Tag.PlanarConfiguration, 1) == 1
     if bits <= (8 if is_interleaved_rgb else 32):

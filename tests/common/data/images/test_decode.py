@@ -105,6 +105,10 @@ def test_a_deep_tiff_is_turned_and_keeps_its_profile(orientation):
     np.testing.assert_array_equal(read(deep), read(saved(LEAF, "TIFF", **options)))
 
 
+def test_a_bigtiff_is_read():
+    np.testing.assert_array_equal(read(saved(LEAF, "TIFF", big_tiff=True)), LEAF)
+
+
 def test_gaps_and_highlights_do_not_darken_a_float_tiff():
     grey = np.asarray(LEAF)[..., 0]
     deep = np.float32(grey / 255)
