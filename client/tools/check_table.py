@@ -75,6 +75,6 @@ def _outlier_warning(table: Table, column: Column) -> str | None:
     if high == low or not len(far := np.flatnonzero(np.abs(column.numbers - middle) > FAR_OUT * (high - low))):
         return None
     return (
-        f"Row {table.rows[far[0]]} has {column.numbers[far[0]]:g} under {column.heading}, "
+        f"Row {table.row_name(far[0])} has {column.numbers[far[0]]:g} under {column.heading}, "
         f"where most have {low:g} to {high:g}. If it means nothing, empty the cell."
     )

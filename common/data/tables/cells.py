@@ -1,29 +1,38 @@
-"""CellSource the cells of a CSV file or a workbook as text, and writing CSV."""
+"""Reading the cells of a CSV file or a workbook as text, and writing CSV."""
 
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
+from itertools import combinations
 from pathlib import Path
 
-from charset_normalizer import from_path
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+import chardet
 
-from ...class_names import class_key, plain_words
 from ...errors import UserError
+from .headings import ROWS_ABOVE_HEADER as ROWS_ABOVE_HEADER
+from .headings import Header, find_header
+from .headings import heading_key as heading_key
+from .missing import MISSING as MISSING
+from .workbook import Rows, read_sheets
 
 TEXT_SUFFIXES = {".csv", ".tsv", ".tab", ".txt"}
 WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 MAX_BYTES = 1000 * 10**6
-ROWS_ABOVE_HEADER = 50
-MISSING = r"|n\.?a\.?|n/a|nan|null|\?|\.|[-\u2013\u2014]+|#(n/a|[a-z/0]+[!?])"
-"""A pattern for the ways of writing nothing, in any letter case."""
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp1251", "cp1252", "cp1253", "cp1254", "cp1256", "cp932", "cp949", "gb18030", "big5"),
+)
+"""Unicode, and those of Excel's code pages that a table's few words can tell from the Western one."""
+
+Sheets = tuple[tuple[str, int], ...]
+"""The name of each sheet that was joined into one run of rows, and the number of rows before it."""
 
 
 @dataclass(frozen=True)
 class CellSource:
-    """One way to read a file's cells: one sheet of a workbook, or a text file split by one separator."""
+    """One way to read a file's cells: a workbook's sheets with the same headings, or text split by one separator."""
 
     rows: Callable[[], Iterator[list[str]]]
     """Starts a fresh pass over the rows."""
@@ -31,6 +40,25 @@ class CellSource:
     """Empty for a workbook."""
     text: bytes = b""
     """A text file's content, in UTF-8."""
+    sheets: Sheets = ()
+    notes: tuple[str, ...] = ()
+    """Messages that tell the user how the file was read, and what was left out."""
+
+
+def row_name(number: int, sheets: Sheets) -> str:
+    """Return a row's number for a message, as a spreadsheet shows it. With several sheets, it names the sheet too."""
+    if len(sheets) < 2:
+        return str(number)
+    name, before = next(sheet for sheet in reversed(sheets) if sheet[1] < number)
+    return f"{number - before} of the sheet '{name}'"
+
+
+def ambiguous_sheets(path: Path, first: str, second: str) -> UserError:
+    """Return the error for two sheets that can be neither joined nor chosen between."""
+    return UserError(
+        f"The sheets '{first}' and '{second}' of {path} both seem to hold the records, but their headings differ. "
+        "Give them the same headings, or hide the one that is not wanted."
+    )
 
 
 def is_table(path: Path) -> bool:
@@ -38,38 +66,24 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in TEXT_SUFFIXES | WORKBOOK_SUFFIXES
 
 
-@lru_cache(4096)
-def heading_key(heading: str) -> str:
-    """Return the form in which headings are compared, which is the same for `Rain (mm)` and `rain_mm`."""
-    return "".join(plain_words(heading)) or class_key(heading)
-
-
 def cell_sources(path: Path) -> Iterator[CellSource]:
-    """Yield each way to read a file: every sheet of a workbook, or its text by every likely separator.
+    """Yield each way to read a file: every table of a workbook, or its text by every likely separator.
 
     Only the caller knows which of them has the header that it needs.
 
     Raises:
-        UserError: The file is not a table, is too large, or is a damaged workbook.
+        UserError: The file is not a table, is too large or damaged, or has sheets whose headings nearly agree.
     """
     if not is_table(path) or path.is_dir():
         raise UserError(f"{path} is not a table. Give a CSV, TSV or Excel file.")
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES // 10**6:,} MB.")
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        try:
-            with CalamineWorkbook.from_path(path) as workbook:
-                for name in workbook.sheet_names:
-                    yield CellSource(partial(_sheet_rows, workbook.get_sheet_by_name(name, load_merged_cells=False)))
-        except CalamineError as error:
-            raise UserError(f"{path} is not a workbook, or it is damaged ({error}). Save it again.") from None
+        yield from _workbook_sources(path)
     else:
-        encodings = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-        # The library may rank valid UTF-8 below its own garbling, where a table has few words.
-        decoded = str(min(encodings, key=lambda match: match.encoding != "utf_8", default=""))
-        text = decoded.replace("\r\n", "\n").replace("\r", "\n").encode()
+        text, notes = _decoded(path)
         for separator in ",;\t|":
-            yield CellSource(partial(_text_rows, path, text, separator), separator, text)
+            yield CellSource(partial(_text_rows, path, text, separator), separator, text, notes=notes)
 
 
 def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
@@ -86,18 +100,56 @@ def _is_formula(cell: object) -> bool:
     return isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
 
 
-def _sheet_rows(sheet: CalamineSheet) -> Iterator[list[str]]:
-    return ([_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False))
+def _workbook_sources(path: Path) -> Iterator[CellSource]:
+    """Yield a source for each set of visible sheets that have the same headings, in any order."""
+    sheets, hidden = read_sheets(path)
+    headers = {name: header for name, rows in sheets.items() if (header := find_header(rows))}
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for name, header in headers.items():
+        group = groups.setdefault(header.keys, [])
+        if all(sheets[name] != sheets[other] for other in group):
+            group.append(name)
+    for one, other in combinations(groups, 2):
+        if 2 * len({*one} & {*other}) > max(len(one), len(other)):
+            raise ambiguous_sheets(path, groups[one][0], groups[other][0])
+    for group in [*groups.values(), *([name] for name in sheets if name not in headers)]:
+        rows = list(sheets[group[0]])
+        starts = [(group[0], 0)]
+        for name in group[1:]:
+            starts.append((name, len(rows)))
+            rows += _continuing(headers[group[0]], sheets[name], headers[name])
+        notes = {
+            "Joining the sheets": group if len(group) > 1 else [],
+            "Leaving out sheets that are copies or have other headings:": [one for one in sheets if one not in group],
+            "Leaving out hidden sheets:": hidden,
+        }
+        told = tuple(f"{start} {', '.join(map(repr, names))}." for start, names in notes.items() if names)
+        yield CellSource(rows.__iter__, sheets=tuple(starts), notes=told)
 
 
-def _cell_text(cell: object) -> str:
-    """Return a workbook's cell as text.
+def _continuing(first: Header, rows: Rows, header: Header) -> Rows:
+    """Return a further sheet's rows with their cells in the first sheet's order, and its title and headings blank."""
+    body = rows[header.number :]
+    if header.headings != first.headings:
+        index_of = {heading_key(heading): index for index, heading in enumerate(header.headings) if heading}
+        order = [index_of.get(heading_key(heading)) for heading in first.headings]
+        body = [["" if index is None else row[index] for index in order] + row[len(header.headings) :] for row in body]
+    return [[] for _ in range(header.number)] + body
 
-    Its numbers are never in doubt, so one with three decimals, which could pass for thousands, gets a fourth.
-    """
-    text = str(cell).strip()
-    has_three_decimals = isinstance(cell, float) and len(text.partition(".")[2]) == 3 and "e" not in text
-    return f"{text}0" if has_three_decimals else text
+
+def _decoded(path: Path) -> tuple[bytes, tuple[str, ...]]:
+    """Return a text file's content in UTF-8 with plain line ends, and a note if it was not saved in Unicode."""
+    content = path.read_bytes()
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS, no_match_encoding=None)
+    encoding = found["encoding"] or "utf-8"
+    advice = 'save it as "CSV UTF-8" or as a workbook'
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not text, or its encoding is unknown. If it is a table, {advice}.") from None
+    is_unicode = encoding.lower().startswith(("ascii", "utf"))
+    notes = () if is_unicode else (f"Reading the text in the encoding {encoding}. If letters look wrong, {advice}.",)
+    return text.replace("\r\n", "\n").replace("\r", "\n").encode(), notes
 
 
 def _text_rows(path: Path, text: bytes, separator: str) -> Iterator[list[str]]:

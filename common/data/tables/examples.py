@@ -13,7 +13,7 @@ from ...class_names import MAX_CLASSES, distinct_classes
 from ...config.plan import Plan
 from ...errors import UserError
 from ...io.console import counted
-from .cells import heading_key
+from .headings import LONGEST_HEADING, heading_key
 from .personal import may_leave, why_withheld
 from .schema import FOLDS, InputKind
 from .table import Table, read_table
@@ -84,8 +84,9 @@ def examples_in(table: Table, plan: Plan) -> Examples:
     notes = list(table.notes)
     is_class = plan.task == "class" or (plan.task == "auto" and target.kind == "category")
     rows = rows_with(table, target.heading, as_class=is_class)
-    if len(lacking := np.delete(table.rows, rows)):
-        notes.append(f"Skipping {counted(len(lacking), 'row')} with no {target.heading}, such as row {lacking[0]}.")
+    if len(lacking := np.delete(np.arange(len(table)), rows)):
+        first = table.row_name(lacking[0])
+        notes.append(f"Skipping {counted(len(lacking), 'row')} with no {target.heading}, such as row {first}.")
     table = table.take(rows)
     inputs, withheld = inputs_in(table, plan, without=[target.heading])
     for heading in plan.hold_out_by:
@@ -135,10 +136,10 @@ def inputs_in(table: Table, plan: Plan, without: Sequence[str]) -> tuple[dict[st
         if why := why_withheld(column):
             notes.append(f"The column {column.heading} is not used, and stays here: {why}.")
         elif key in as_categories or column.kind == "category":
-            inputs[column.heading[:255]] = "category"
+            inputs[column.heading[:LONGEST_HEADING]] = "category"
         else:
             table.numbers(column.heading, column.kind)  # Raises if a cell cannot be read.
-            inputs[column.heading[:255]] = column.kind
+            inputs[column.heading[:LONGEST_HEADING]] = column.kind
     return inputs, notes
 
 

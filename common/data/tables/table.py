@@ -1,11 +1,11 @@
-"""CellSource a farm's records from a CSV file or a workbook."""
+"""Reading a farm's records from a CSV file or a workbook."""
 
 import difflib
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,10 @@ import polars as pl
 from ...errors import UserError
 from ...io.console import counted
 from ...parallel import in_parallel
-from .cells import MISSING, ROWS_ABOVE_HEADER, CellSource, cell_sources, heading_key
+from .cells import CellSource, Sheets, ambiguous_sheets, cell_sources, row_name
 from .column import Column, column_of
+from .headings import Header, find_header, heading_key
+from .missing import MISSING, NO_NUMBER
 from .values import DecimalMark, decimal_mark
 
 MAX_COLUMNS = 2000
@@ -33,12 +35,17 @@ class Table:
     columns: dict[str, Column]
     """The columns, by the `heading_key` of their headings."""
     rows: np.ndarray
-    """Each row's number, as a spreadsheet shows it."""
+    """Each row's number, as a spreadsheet shows it. The numbers run on through joined sheets."""
     notes: tuple[str, ...] = ()
     """Messages that tell the user how the file was read."""
+    sheets: Sheets = ()
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def row_name(self, index: int) -> str:
+        """Return the number of the row at this index for a message, with its sheet if there are several."""
+        return row_name(int(self.rows[index]), self.sheets)
 
     def has(self, heading: str) -> bool:
         """Return whether there is a column with this heading, however it is spelt."""
@@ -66,7 +73,7 @@ class Table:
         column = self.column(heading)
         if column.bad_cell:
             raise UserError(self.describe(column))
-        if column.kind not in (kind, "empty"):
+        if column.kind not in (kind, "empty") and column.has_values:
             names, codes = column.levels
             first = next(
                 row
@@ -74,7 +81,7 @@ class Table:
                 if names[code] and (kind == "date" or column.kind == "date" or np.isnan(column.numbers[row]))
             )
             raise UserError(
-                f"Row {self.rows[first]} of {self.path} has '{names[codes[first]][:40]}' under "
+                f"Row {self.row_name(first)} of {self.path} has '{names[codes[first]][:40]}' under "
                 f"{column.heading}, where a {kind} is expected."
             )
         return column.numbers
@@ -83,12 +90,22 @@ class Table:
         """Return the message about a column's bad cell, or "" if it has none."""
         if not (bad := column.bad_cell):
             return ""
-        return f"In row {bad.row} of {self.path}, '{bad.cell[:40]}' under {column.heading} {bad.problem}."
+        row = row_name(bad.row, self.sheets)
+        return f"In row {row} of {self.path}, '{bad.cell[:40]}' under {column.heading} {bad.problem}."
 
     def only(self, headings: Iterable[str]) -> "Table":
         """Return the table with only the columns that have these headings."""
         kept = set(map(heading_key, headings))
         return replace(self, columns={key: column for key, column in self.columns.items() if key in kept})
+
+    def with_whole_percentages(self) -> "Table":
+        """Return the table with the text `12%` read as 12, for a model that learnt from it so."""
+        whole = {
+            key: replace(column, numbers=(100 * column.numbers).round(10), has_percent_signs=False)
+            for key, column in self.columns.items()
+            if column.has_percent_signs
+        }
+        return replace(self, columns=self.columns | whole)
 
     def take(self, rows: np.ndarray) -> "Table":
         """Return the table with only the rows at these indices."""
@@ -104,62 +121,57 @@ def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
     Args:
         path: The file.
         wanted: Headings to look for. The header is the row, on any sheet, that has most of them, and among equals the
-            one that looks most like headings.
+            one that looks most like headings. Sheets with the same headings are joined.
 
     Raises:
         UserError: The file cannot be read as one table with a header and rows.
     """
-    source, number, header, lines = _find_header(path, set(map(heading_key, wanted)))
+    source, (number, header, *_) = _choose_source(path, set(map(heading_key, wanted)))
     if len(header) > MAX_COLUMNS:
         raise UserError(f"{path} has {len(header):,} columns, and may have {MAX_COLUMNS:,}.")
     keys = [heading_key(heading) for heading in header]
     if repeated := [heading for heading, key in zip(header, keys, strict=True) if key and keys.count(key) > 1]:
         raise UserError(f"{path} has two columns named '{repeated[0]}'. Rename or remove one.")
-    frame = _body(path, source, lines, len(header) + 1).with_row_index("row", number + 1)
+    frame = _body(path, source, number, len(header) + 1).with_row_index("row", number + 1)
     if len(ragged := frame.filter(pl.col(frame.columns[-1]).str.strip_chars() != "")):
-        raise UserError(
-            f"Row {ragged['row'][0]} of {path} has more cells than headings. Check its separators and quotes."
-        )
-    frame, notes = _records(frame.drop(frame.columns[-1]), header)
+        row = row_name(ragged["row"][0], source.sheets)
+        raise UserError(f"Row {row} of {path} has more cells than headings. Check its separators and quotes.")
+    starts = [0, *(before - number for _, before in source.sheets[1:]), len(frame)]
+    parts = [_records(frame[start:end, :-1], header, source.sheets) for start, end in pairwise(starts)]
+    frame = pl.concat([part for part, _ in parts])
     if not len(frame):
         raise UserError(f"{path} has no rows below its headings.")
     rows, *cells = frame.get_columns()
     mark = _table_decimal_mark(source, pl.concat([series.head(ROWS_FOR_MARK).alias("") for series in cells]))
     named = [(heading, series) for heading, series in zip(header, cells, strict=True) if heading]
-    columns = in_parallel(lambda pair: column_of(*pair, rows.to_numpy(), mark), named)
-    return Table(path, {heading_key(column.heading): column for column in columns}, rows.to_numpy(), notes)
+    columns = list(in_parallel(lambda pair: column_of(*pair, rows.to_numpy(), mark), named))
+    notes = (
+        *source.notes,
+        *(note for _, part_notes in parts for note in part_notes),
+        *(f"Taking {code:.12g} under {one.heading} for a missing value." for one in columns for code in one.codes),
+    )
+    return Table(path, {heading_key(one.heading): one for one in columns}, rows.to_numpy(), notes, source.sheets)
 
 
-def _find_header(path: Path, wanted: set[str]) -> tuple[CellSource, int, list[str], int]:
-    """Return the header's source, its row number, its cells, and the number of lines up to its end."""
-
-    def candidates() -> Iterator[tuple[tuple[int, int], tuple[CellSource, int, list[str], int]]]:
-        for source in cell_sources(path):
-            lines = 0
-            for number, row in enumerate(islice(source.rows(), ROWS_ABOVE_HEADER), 1):
-                lines += 1 + (sum(cell.count("\n") for cell in row) if source.separator else 0)
-                with_letters = [cell for cell in row if re.search(r"[^\W\d_]", cell)]
-                score = len(wanted.intersection(map(heading_key, row))), 2 * len(with_letters) - sum(map(bool, row))
-                yield score, (source, number, row, lines)
-
-    score, best = max(candidates(), key=lambda candidate: candidate[0], default=((0, 0), None))
-    if not best or max(score) <= 0:
+def _choose_source(path: Path, wanted: set[str]) -> tuple[CellSource, Header]:
+    """Return the way of reading a file that gives the best header, and that header."""
+    found = [(source, header) for source in cell_sources(path) if (header := find_header(source.rows(), wanted))]
+    if not found:
         raise UserError(f"{path} has no row of headings. Give each column a name in the first row.")
-    source, number, row, lines = best
-    return source, number, row[: max(index for index, cell in enumerate(row) if cell) + 1], lines
+    (source, header), *others = sorted(found, key=lambda pair: (-pair[1].wanted, -pair[1].likeness))
+    if source.sheets and others and others[0][1].wanted == header.wanted > 0:
+        raise ambiguous_sheets(path, source.sheets[0][0], others[0][0].sheets[0][0])
+    return source, header
 
 
-def _body(path: Path, source: CellSource, lines: int, width: int) -> pl.DataFrame:
-    """Read what follows the first `lines` lines as exactly `width` columns of text."""
+def _body(path: Path, source: CellSource, header_row: int, width: int) -> pl.DataFrame:
+    """Read what follows the header as exactly `width` columns of text."""
     schema = {str(index): pl.String for index in range(width)}
     if not source.separator:
-        rows = [
-            [cell or None for cell in row[:width]] + [None] * (width - len(row))
-            for row in islice(source.rows(), lines, None)
-        ]
-        return pl.DataFrame(rows, schema, orient="row")
+        rows = [row[:width] + [""] * (width - len(row)) for row in islice(source.rows(), header_row, None)]
+        return pl.DataFrame(rows, schema, orient="row").select(pl.all().replace("", None))
     text = io.BytesIO(source.text)
-    for _ in range(lines):
+    for _ in range(header_row + sum(cell.count("\n") for row in islice(source.rows(), header_row) for cell in row)):
         text.readline()
     try:
         # A first row of its own makes the reader expect every column.
@@ -169,7 +181,7 @@ def _body(path: Path, source: CellSource, lines: int, width: int) -> pl.DataFram
         raise UserError(f"{path} cannot be read: {str(error).splitlines()[0][:200]}. Check its quotes.") from None
 
 
-def _records(frame: pl.DataFrame, header: list[str]) -> tuple[pl.DataFrame, tuple[str, ...]]:
+def _records(frame: pl.DataFrame, header: list[str], sheets: Sheets) -> tuple[pl.DataFrame, list[str]]:
     """Drop empty rows, repeated headings, units, and totals or remarks at the foot. Return the rest, and notes."""
     cells = frame.columns[1:]
     first_named = next(index for index, heading in enumerate(header) if heading)
@@ -189,9 +201,9 @@ def _records(frame: pl.DataFrame, header: list[str]) -> tuple[pl.DataFrame, tupl
     notes = [f"Skipping {counted(footer_rows, 'row')} of totals or remarks at the foot."] if footer_rows else []
     frame = frame.head(len(frame) - footer_rows)
     if len(frame) > 1 and _are_units(*(row[1:] for row in frame.head(2).rows())):
-        notes.insert(0, f"Taking row {frame['row'][0]} for units.")
+        notes.insert(0, f"Taking row {row_name(frame['row'][0], sheets)} for units.")
         frame = frame[1:]
-    return frame, tuple(notes)
+    return frame, notes
 
 
 def _are_units(first: Sequence[str | None], second: Sequence[str | None]) -> bool:
@@ -200,7 +212,7 @@ def _are_units(first: Sequence[str | None], second: Sequence[str | None]) -> boo
     A single word could be a slip, unless it is in brackets.
     """
     above = [(cell or "").strip() for cell, below in zip(first, second, strict=True) if _NUMBER.match(below or "")]
-    words = [cell for cell in above if not re.fullmatch(MISSING, cell, re.IGNORECASE)]
+    words = [cell for cell in above if not re.fullmatch(f"(?i:{MISSING})|{NO_NUMBER}", cell)]
     return not any(map(_NUMBER.match, words)) and (len(words) > 1 or any(word[0] in "([" for word in words))
 
 

@@ -42,7 +42,10 @@ def _parse_with_mark(cells: pl.Series, mark: DecimalMark) -> pl.Series:
 
 
 def _parse_with_both_marks(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Parse cells with a decimal point and with a decimal comma, ignoring currency and percent signs."""
+    """Parse cells with a decimal point and with a decimal comma, ignoring currency signs.
+
+    A percentage is a fraction, as it is in a workbook: 12% is 0.12.
+    """
     bare = (
         cells.str.normalize("NFKC")
         .str.replace_all(r"[\u2212\u2013]", "-")
@@ -50,7 +53,13 @@ def _parse_with_both_marks(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
         .str.replace_all(r"[\s'\u2019](\d{3})", "${1}")
         .str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
     )
+    bare = bare.zip_with(~are_percentages(cells), bare + "e-2")
     return _parse_with_mark(bare, "."), _parse_with_mark(bare, ",")
+
+
+def are_percentages(cells: pl.Series) -> pl.Series:
+    """Return a mask of the cells that have a percent sign."""
+    return cells.str.contains("[%\\uff05]").fill_null(False)
 
 
 def decimal_mark(cells: pl.Series) -> DecimalMark | None:

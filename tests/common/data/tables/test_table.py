@@ -48,6 +48,7 @@ def test_every_style_gives_the_same_cells(tmp_path, style, encoding):
         ("1,2\n3,4\n", "no row of headings"),
         ("plot,x\n\n", "no rows below"),
         ("plot,x\nA,1\nB,inf\nC,2\n", "'inf' under x is not a number"),
+        ("plot,x\nA,12%\nB,13\n", "row 3 .* '13' under x has no percent sign"),
     ],
 )
 def test_what_could_be_misread_is_refused_with_its_row(tmp_path, text, why):
@@ -66,3 +67,43 @@ def test_numbers_survive_any_marks(tmp_path_factory, cents, marks):
     cells = [f"{one / 100:,.2f}".translate(str.maketrans(",.", marks)) for one in cents]
     found = table(tmp_path_factory.mktemp("marks"), "plot;x\n" + "".join(f"A;{cell}\n" for cell in cells))
     assert found.numbers("x").tolist() == [one / 100 for one in cents]
+
+
+@pytest.mark.parametrize(
+    "headings", ["2019,2020,2021", "2019/20,2020/21,2021/22", "1.5.2024,9.5.2024,2.6.2024", "1,2,3", "0,50,200"]
+)
+@pytest.mark.parametrize("title", ["", "Yields\n"])
+def test_numbers_as_headings_do_not_make_a_record_the_headings(tmp_path, title, headings):
+    text = (
+        f"{title}site,variety,{headings}\nnorth,alpha,31.5,28,35\nnorth,beta,,,\nsouth,beta,NA,NA,NA\nsouth,alpha,1,2,3"
+    )
+    found = table(tmp_path, text)
+    assert [column.heading for column in found.columns.values()] == ["site", "variety", *headings.split(",")]
+    assert len(found) == 4
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", "сорт пшеница ячмень"),
+        ("cp1254", "çeşit buğday mısır"),  # noqa: RUF001
+        ("gbk", "品种 小麦 玉米"),
+        ("cp932", "品種 小麦 とうもろこし"),
+        ("cp1252", "variété blé maïs"),
+        ("cp1252", "año maíz trigo"),
+        ("cp1252", "°C a b"),
+        ("utf-8", "°C a b"),
+    ],
+)
+@pytest.mark.parametrize("rows", [4, 3000])
+def test_excels_encodings_give_the_words_as_written(tmp_path, encoding, words, rows):
+    heading, *names = words.split()
+    found = table(tmp_path, f"{heading},yield\n" + "".join(f"{names[i % 2]},{i}\n" for i in range(rows)), encoding)
+    assert found.column(heading).heading == heading
+    assert set(found.column(heading).levels[0]) == set(names)
+
+
+def test_a_file_that_is_not_text_is_refused_for_its_encoding(tmp_path):
+    (path := tmp_path / "records.csv").write_bytes(bytes(range(256)) * 9)
+    with pytest.raises(UserError, match="encoding"):
+        read_table(path)
