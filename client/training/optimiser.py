@@ -64,12 +64,16 @@ class LocalOptimiser:
                 self._scaler.scale(loss).backward()
         if not self._trained:
             return
+        self._scaler.unscale_(self._optimiser)
+        if self._overflowed():
+            # The scaler would skip the step too, but fused SGD would by then have allocated momentum and left it unset.
+            self._scaler.update()
+            return
         self._steps += 1
         # The optimiser starts afresh in each round, and Adam's first steps are too bold.
         warm_up = min(1, self._steps / WARM_UP_STEPS) if self._plan.schedule == "cosine" else 1
         for group in self._optimiser.param_groups:
             group["lr"] = self._rate * warm_up * group["pace"]
-        self._scaler.unscale_(self._optimiser)
         nn.utils.clip_grad_norm_(self._layers, GRADIENT_NORM)
         self._correct()
         self._scaler.step(self._optimiser)
@@ -85,6 +89,13 @@ class LocalOptimiser:
             name: (total / max(self._steps, 1)).cpu().contiguous().numpy()
             for name, total in self._gradient_sums.items()
         }
+
+    def _overflowed(self) -> bool:
+        """Tell whether the scaled loss gave a gradient that float16 cannot hold."""
+        if not self._scaler.is_enabled():
+            return False
+        gradients = [parameter.grad for parameter in self._trained.values() if parameter.grad is not None]
+        return not torch.stack([gradient.isfinite().all() for gradient in gradients]).all()
 
     @torch.no_grad()
     def _correct(self) -> None:
