@@ -35,10 +35,14 @@ def cents(text: str) -> int:
 
 def share(text: str) -> Fraction:
     """Parse a share between 0 and 1, such as `0.2`, `1/5` or `20%`, exactly."""
+    unreadable = ArgumentTypeError(f"write '{text}' as a share between 0 and 1, such as 0.2, 1/5 or 20%")
+    # An exact fraction works out all of its digits, so those and the exponent must be few.
+    if not (written := re.fullmatch(r"([+-]?[0-9.,/]{1,40}(?:[eE][+-]?[0-9]{1,2})?)\s*(%?)", text.strip())):
+        raise unreadable
     try:
-        fraction = Fraction(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
-    except ZeroDivisionError:
-        raise ValueError(text) from None
+        fraction = Fraction(written[1].replace(",", ".")) / (100 if written[2] else 1)
+    except (ValueError, ZeroDivisionError):
+        raise unreadable from None
     if not 0 <= fraction <= 1:
         raise ArgumentTypeError(f"{text} is not between 0 and 1. Write a fifth as 0.2 or 20%")
     return fraction

@@ -5,8 +5,9 @@ from datetime import date
 from pathlib import Path
 from statistics import fmean
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, ValidationError
 
+from ...common.errors import UserError
 from ...common.io.private_file import PrivateFile, load_private_file
 
 RECORD_FILE = "rewards-record.json"
@@ -39,6 +40,21 @@ class RewardsRecord(PrivateFile):
         return {farm: LEAST_FAVOUR + (1 - LEAST_FAVOUR) * fmean(past) for farm, past in relative_values.items()}
 
 
+class _RecordOutline(PrivateFile):
+    """What tells a record of rewards from any other JSON."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    seasons: dict[str, dict[str, object]]
+
+
 def load_record(path: Path) -> RewardsRecord:
-    """Read the record of rewards at `path`."""
+    """Read the record of rewards at `path`, and refuse any other file, which saving the record would destroy."""
+    try:
+        _RecordOutline.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise UserError(
+            f"{path} is not a record of rewards that this farmfed can read, and is left as it is. "
+            "Name another file, or restore this one from a backup if it was a record."
+        ) from None
     return load_private_file(RewardsRecord, path)

@@ -60,6 +60,8 @@ def reward(run: Path, cents: int, base: Fraction, record_file: Path | None) -> d
         )
     contributions = Contributions.model_validate(summary["contributions"])
     record_file = record_file or run.resolve().parent / RECORD_FILE
+    if any(record_file.resolve().is_relative_to((run / name).resolve()) for name in (REWARDS_FILE, STATEMENTS_FOLDER)):
+        raise UserError(f"{record_file} is where the amounts or the statements go. Choose another --record.")
     values = {farm: contribution.value for farm, contribution in contributions.farms.items()}
     if max(values.values()) <= 0:
         say("No farm made the model better, so all get the same.")

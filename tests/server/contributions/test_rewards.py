@@ -1,13 +1,18 @@
 import json
 import re
+from argparse import ArgumentTypeError
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from records import harvests, learnt, saved
 
+from farmfed.cli.rewards import cents as parse_cents
+from farmfed.cli.rewards import share
+from farmfed.common.errors import UserError
 from farmfed.server.contributions.rewards import reward, split_budget
 
 VALUED = {"privacy": "trusted-server", "contributions": True}
@@ -57,3 +62,31 @@ def test_from_a_tables_run_to_rewards_statements_and_next_seasons_draw(machine, 
     assert sum("Moor" in one["weights"] for one in later["rounds"]) < 7
     reward(user.folder / "autumn", 500, Fraction(0), None)
     assert "spring" in next(Path(user.folder / "autumn" / "statements").iterdir()).read_text()
+
+
+def test_only_a_record_of_rewards_is_overwritten_by_one(tmp_path):
+    run = tmp_path / "spring"
+    learnt(saved(harvests(), tmp_path / "all.csv"), out=run, **VALUED)
+    (tmp_path / "empty.json").write_text("{}")
+    (tmp_path / "calendar.json").write_text('{"seasons": {}, "crop": "maize"}')
+    for other in (run / "summary.json", tmp_path / "empty.json", tmp_path / "calendar.json", tmp_path / "all.csv"):
+        before = other.read_bytes()
+        with pytest.raises(UserError, match=f"{other.name} is not a record of rewards"):
+            reward(run, 500, Fraction(0), other)
+        assert other.read_bytes() == before
+    for output in ("rewards.csv", "statements", "statements/record.json"):
+        with pytest.raises(UserError, match="Choose another --record"):
+            reward(run, 500, Fraction(0), run / output)
+    assert reward(run, 500, Fraction(0), run / "record.json") == reward(run, 500, Fraction(0), run / "record.json")
+
+
+@pytest.mark.parametrize("text", ["1e-999999", "0e999999", "1E+9_999_99%", "0." + "1" * 999, "nan", "1/0", ""])
+@pytest.mark.parametrize("parse", [share, parse_cents])
+def test_an_outlandish_number_is_refused_without_being_worked_out(parse, text):
+    with pytest.raises(ArgumentTypeError, match="write"):
+        parse(text)
+
+
+@pytest.mark.parametrize("text", ["0.2", ",2", "1/5", "20%", "20 %", "2e-1"])
+def test_a_share_may_be_written_in_many_ways(text):
+    assert share(text) == Fraction(1, 5)
