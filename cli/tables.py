@@ -1,6 +1,7 @@
 """What `check`, `predict` and `evaluate` do with a table, and how they print rows and scores."""
 
 import json
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,7 @@ def predict(arguments: Namespace) -> None:
 
     if len(arguments.paths) > 1 or arguments.together or arguments.heat_maps:
         raise UserError(f"{arguments.model} is a model for tables. Give one table, without --together or --heat-maps.")
+    refuse_overwriting(arguments.csv)
     model = load_model(arguments.model)
     table = read_inputs(model.card.columns, arguments.paths[0])
     show_predictions(what_if(model, table, arguments.vary) if arguments.vary else predict_rows(model, table), arguments)
@@ -49,6 +51,17 @@ def require_csv(data: Path, out: Path | None) -> None:
     if out:
         refuse_writing_inside(data, out, "--csv")
         require_suffix(out, ".csv")
+
+
+def refuse_overwriting(out: Path | None) -> None:
+    """Raise a UserError if `out`, the value of `--csv`, holds anything but a table's earlier predictions."""
+    if out and out.is_file():
+        with out.open(encoding="utf-8-sig", errors="replace") as file:
+            headings = file.readline()
+        if headings and not re.match(r"row,(value,|error,)?prediction,.*\boutside\b|row,error$", headings):
+            raise UserError(
+                f"{out} holds something other than predictions, and is left as it is. Choose another --csv."
+            )
 
 
 def show_predictions(answers: list[dict[str, Any]], arguments: Namespace) -> None:

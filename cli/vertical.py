@@ -109,6 +109,7 @@ def _predict(arguments: Namespace) -> None:
     from ..vertical.parts import LeadPart, load_part
 
     tables.require_csv(arguments.path, arguments.csv)
+    tables.refuse_overwriting(arguments.csv)
     part = load_part(LeadPart, arguments.model)
     partners = _partners(arguments, part.partners, part.keys, Plan(), arguments.model)
     answers = predict(arguments.model, arguments.path, partners)

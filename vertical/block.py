@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..common.data.tables.schema import MAX_LEVELS, MAX_TERMS, Input, InputKind
+from ..common.data.tables.schema import MAX_LEVELS, MAX_TERMS, Input, InputKind, rounding_noise
 from ..common.data.tables.table import Table
 from ..common.data.tables.terms import levels_of, terms_of
 from ..common.errors import UserError
@@ -46,7 +46,7 @@ class ColumnBlock:
         key_count = int(key_of_row.max()) + 1
         step = step_for(len(table))
         require_keys(key_count, 0)
-        inputs = [column for name, kind in kinds.items() if (column := _describe_input(table, name, kind, key_of_row))]
+        inputs = [column for name, kind in kinds.items() if (column := describe_input(table, name, kind, key_of_row))]
         while True:
             inputs = [column for column in inputs if column.width]
             columns = np.column_stack([np.ones(len(table)), terms_of(table, inputs)])
@@ -111,7 +111,7 @@ def require_keys(keys: int, width: int) -> None:
         )
 
 
-def _describe_input(table: Table, name: str, kind: InputKind, key_of_row: np.ndarray) -> Input | None:
+def describe_input(table: Table, name: str, kind: InputKind, key_of_row: np.ndarray) -> Input | None:
     """Describe how a column becomes terms, or return None for numbers that do not vary."""
     if kind == "category":
         names, places = levels_of(table, name)
@@ -123,7 +123,7 @@ def _describe_input(table: Table, name: str, kind: InputKind, key_of_row: np.nda
         ]
         return Input(name=name, kind=kind, levels=tuple(sorted(common[:MAX_LEVELS])))
     values = table.numbers(name, kind)
-    if (missing := np.isnan(values)).all() or np.nanmin(values) == np.nanmax(values):
+    if (missing := np.isnan(values)).all() or np.nanstd(values) <= rounding_noise(float(np.nanmean(values))):
         return None
     return Input(
         name=name,

@@ -6,12 +6,15 @@ import numpy as np
 
 from ..common.class_names import class_numbers, distinct_classes
 from ..common.data.tables.examples import Examples
-from ..common.data.tables.schema import Input, Schema
+from ..common.data.tables.schema import Input, InputKind, Schema, rounding_noise
+from ..common.data.tables.table import Table
+from ..common.data.tables.terms import terms_of
 from ..common.errors import UserError
 from ..common.limits import MIN_GROUP_SIZE
+from ..common.metrics.leakage import explains, is_copy, is_copy_in, without_copies
 from ..common.model.card import ModelCard
 from . import requests
-from .block import ColumnBlock
+from .block import ColumnBlock, describe_input
 from .fit import JointFit, fit_ridge, logit_weights
 from .links import PartnerLink
 from .outcome import TrainingOutcome
@@ -39,16 +42,25 @@ def train_jointly(
     """
     joined = np.flatnonzero(key_of_row >= 0)
     target, classes, targets = _targets(examples, joined, key_of_row[joined])
-    block = ColumnBlock.of(examples.table.take(joined), examples.inputs, key_of_row[joined], targets)
+    table = examples.table.take(joined)
+    kinds = _honest_inputs(examples, table, key_of_row[joined], targets)
+    block = ColumnBlock.of(table, kinds, key_of_row[joined], targets)
     outputs = targets.shape[1]
     gram, places = joint_gram(block, counts, links)
+    target_columns = np.arange(block.width - outputs, block.width)
+    for link, place in zip(links, places, strict=True):
+        if _has_copy(gram, place, target_columns):
+            raise UserError(
+                f"A column of {link.name} only repeats {target.name}, so the model would be perfect and useless. "
+                f"Ask {link.name} to leave it out with --exclude."
+            )
     sums = block.sums_by_key() * block.step
     within = np.zeros_like(gram)
     within[: block.width, : block.width] = block.gram() - sums.T @ (sums / sums[:, :1])
 
     def fit_with(terms: np.ndarray) -> tuple[np.ndarray, JointFit]:
         """Return the Gram matrix of these columns with the targets last, and the fit to it."""
-        columns = np.concatenate([terms, np.arange(block.width - outputs, block.width)])
+        columns = np.concatenate([terms, target_columns])
         order = np.ix_(columns, columns)
         return gram[order], fit_ridge(
             gram[order], within[order], len(counts), block.width - outputs - 1, outputs, examples.plan.penalty
@@ -82,12 +94,28 @@ def train_jointly(
     return part, TrainingOutcome(len(joined), len(counts), error, error_alone, joint.partners_penalty)
 
 
+def _honest_inputs(
+    examples: Examples, joined: Table, key_of_row: np.ndarray, targets: np.ndarray
+) -> dict[str, InputKind]:
+    """Return the kinds of the farm's inputs, without those that repeat the target in the `joined` rows."""
+    columns = [describe_input(joined, name, kind, key_of_row) for name, kind in examples.inputs.items()]
+    copies = [one.name for one in columns if one and one.width and is_copy_in(one, terms_of(joined, [one]), targets)]
+    return {name: examples.inputs[name] for name in without_copies(examples.inputs, copies, examples.plan)}
+
+
+def _has_copy(gram: np.ndarray, partner: slice, targets: np.ndarray) -> bool:
+    """Tell whether a partner's terms repeat the target. The farm does not know which of them make one column."""
+    echoes = [term for term in range(partner.start, partner.stop) if explains(gram, targets, np.array([term]))]
+    columns = [0, *echoes, *targets]
+    return bool(echoes) and is_copy(gram[np.ix_(columns, columns)], len(echoes))
+
+
 def _targets(examples: Examples, rows: np.ndarray, key_of_row: np.ndarray) -> tuple[Input, tuple[str, ...], np.ndarray]:
     """Return the target's description, its classes if any, and its standardised or one-hot values in `rows`."""
     name = examples.plan.target or ""
     if not examples.labels[0]:
         values = examples.table.numbers(name)[rows]
-        if not values.std():
+        if values.std() <= rounding_noise(values.mean()):
             raise UserError(f"{name} is the same in all the joined rows, so there is nothing to learn.")
         return (
             Input(name=name, mean=values.mean(), scale=values.std()),

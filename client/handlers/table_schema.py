@@ -1,4 +1,4 @@
-"""A farm's parts of the sums that agree on a table's scales and categories."""
+"""A farm's parts of the sums that agree on a table's scales, categories and inputs."""
 
 from collections.abc import Iterator
 
@@ -10,12 +10,16 @@ from ...common.data.tables.examples import Examples, hash64
 from ...common.data.tables.personal import may_leave
 from ...common.data.tables.schema import LONGEST_LEVEL, Input
 from ...common.data.tables.terms import levels_of, numbers_of
+from ...common.metrics.leakage import filled, is_copy_in
+from ...common.model.card import ModelCard
+from ...common.model.linear import gram_of, upper_triangle
 from ...common.protocol.requests.tables import (
     HASH_BYTES,
     CategoryCountsRequest,
     CategoryNamesRequest,
     CategoryRequest,
     ColumnMomentsRequest,
+    LeakageRequest,
 )
 from ..context import Context
 from ..task import Handlers
@@ -59,6 +63,19 @@ def _category_names(request: CategoryNamesRequest, context: Context[TableData]) 
     return arrays
 
 
+def _leakage(request: LeakageRequest, context: Context[TableData]) -> Arrays:
+    card = ModelCard.of_table(request.table, request.classes, request.plan.aliases)
+    split = context.task.split(card, request.plan).without(context.withheld(request))
+    rows = np.concatenate([split.training, split.held_out])
+    targets = np.eye(card.outputs)[split.labels[rows]] if split.targets is None else split.targets[rows]
+    sums: Arrays = {"cells": np.zeros((len(request.table.inputs), 2), np.int64)}
+    for place, (column, start) in enumerate(request.table.starts()):
+        terms = context.task.terms(card)[rows, start : start + column.width]
+        sums[str(place)] = upper_triangle(gram_of(terms, targets))
+        sums["cells"][place, int(is_copy_in(column, terms, targets))] = filled(column, terms).sum()
+    return sums
+
+
 def _matching(
     request: CategoryRequest, context: Context[TableData], heading: str, known_bytes: int
 ) -> Iterator[tuple[int, str, int]]:
@@ -81,4 +98,5 @@ HANDLERS: Handlers = {
     ColumnMomentsRequest: _column_moments,
     CategoryCountsRequest: _category_counts,
     CategoryNamesRequest: _category_names,
+    LeakageRequest: _leakage,
 }

@@ -134,3 +134,33 @@ def test_nothing_is_opened_that_could_single_out_a_key(tmp_path):
         fitted(tmp_path, farm, {"weather": others["weather"][:19]})
     with pytest.raises(UserError, match=r"Rows 2 and 82 .* have the same site and year"):
         fitted(tmp_path, farm, {"soil": pd.concat([others["soil"], others["soil"].assign(clay=9)])})
+
+
+def test_small_spreads_beside_large_sizes_change_no_prediction(tmp_path):
+    farm, others = parties()
+    _, plain = fitted(tmp_path, farm, others)
+    farm = farm.assign(seed=1.7e9 + farm.seed, harvest=5_700_000 + farm.harvest, dose=[0.3, 0.1 + 0.2] * 240)
+    others["soil"]["clay"] = 52.123456 + 1e-6 * others["soil"].clay
+    summary, shifted = fitted(tmp_path, farm, others)
+    assert "dose" not in [one["name"] for one in summary["table"]["inputs"]]
+    expected = [5_700_000 + one["prediction"] for one in plain]
+    np.testing.assert_allclose([one["prediction"] for one in shifted], expected, rtol=0, atol=1e-3)
+
+
+def test_the_farms_copy_of_the_target_is_left_out(tmp_path, capsys):
+    farm, others = parties()
+    summary, _ = fitted(tmp_path, farm.assign(kilos=(1000 * farm.harvest).mask(farm.index % 9 == 0)), others)
+    assert summary["estimated_error"] == pytest.approx(1, rel=0.15)
+    assert "Leaving out kilos, which only repeats harvest" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["number", "spelt", "numbered"])
+def test_a_partners_copy_of_the_target_is_refused(tmp_path, kind):
+    farm, others = parties()
+    soil = others["soil"]
+    grades = pd.qcut(soil.clay, 3, labels=["poor", "fair", "good"])
+    farm = farm.drop(columns="harvest").merge(soil[KEYS].assign(harvest=3 * soil.clay if kind == "number" else grades))
+    if kind != "number":
+        soil["grade"] = grades if kind == "spelt" else grades.cat.codes
+    with pytest.raises(UserError, match="A column of soil only repeats harvest"):
+        fitted(tmp_path, farm, others)

@@ -1,5 +1,6 @@
 """The encoding of a table's columns as numbers that the farms have agreed on. It is part of the model."""
 
+import math
 from itertools import accumulate
 from typing import Annotated, Literal
 
@@ -16,6 +17,11 @@ LONGEST_LEVEL = 40
 """The most bytes in a category's name."""
 COVERAGE = 0.9
 """The share of rows that a prediction interval is to cover."""
+
+
+def rounding_noise(mean: float) -> float:
+    """Return the spread that floating point alone can give equal numbers. A column varies only if it has more."""
+    return max(4 * math.ulp(mean), 1e-30)
 
 
 class Input(BaseModel):

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ...class_names import MAX_CLASSES
 from ...config.plan import Plan
-from ...data.tables.schema import FOLDS, LONGEST_LEVEL, MAX_TERMS, Heading, Input
+from ...data.tables.schema import FOLDS, LONGEST_LEVEL, MAX_TERMS, Heading, Input, Schema
 from ...metrics.regression import RANGE_EDGES
 from ..request import ModelRequest, Scope, SumRequest
 from ..specs import ArraySpec, ArraySpecs, Honest
@@ -86,6 +87,27 @@ class CategoryNamesRequest(CategoryRequest):
             self.array_name(heading): ArraySpec.of_integers((len(hashes), LONGEST_LEVEL + 1), 256 * scope.farms)
             for heading, hashes in self.prefixes.items()
         }
+
+
+class LeakageRequest(TableSumRequest):
+    """For each input, give the upper triangle of `linear.gram_of` its terms and the target, named by its place.
+
+    In `cells`, count each input's filled cells: in the second place if it repeats the target on this farm, and
+    otherwise in the first.
+    """
+
+    kind = "leakage"
+
+    table: Schema
+    classes: tuple[str, ...] = Field(max_length=MAX_CLASSES)
+
+    def reply_specs(self, scope: Scope) -> ArraySpecs:
+        sizes = [1 + column.width + max(len(self.classes), 1) for column in self.table.inputs]
+        grams = {
+            str(place): ArraySpec((size * (size + 1) // 2,), 4 * scope.examples, 1e-12)
+            for place, size in enumerate(sizes)
+        }
+        return grams | {"cells": ArraySpec.of_counts((len(sizes), 2), scope.examples, axes=(1,))}
 
 
 class GramRequest(ModelRequest, TableSumRequest):

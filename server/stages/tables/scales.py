@@ -1,0 +1,73 @@
+"""Finding each number column's mean and spread from sums, however small the spread is beside the mean.
+
+A masked sum has a fixed precision. So each pass measures a column about the last one's mean and in units of its spread,
+and magnifies it until the variance stands clear of the rounding.
+"""
+
+import math
+from typing import NamedTuple
+
+from ....common.data.tables.schema import Input, rounding_noise
+from ....common.limits import MIN_GROUP_SIZE
+from ....common.protocol.requests.tables import ColumnMomentsRequest
+from ...run import RunContext
+
+FIRST_SCALE = 1e9
+"""The first pass is in units this large, so that no column overflows its sum."""
+BLUR = 1e-10
+"""About how much the rounding of a sum can hide."""
+CLEAR_VARIANCE = 1e-4
+
+
+class _ColumnMoments(NamedTuple):
+    """Of one column, in the units of its `Input`, over the rows that have it."""
+
+    rows: float
+    mean: float
+    spread: float
+    """The mean magnitude, or the mean square."""
+
+
+def scaled_inputs(run: RunContext, farms: list[str], inputs: list[Input]) -> dict[str, Input]:
+    """Give the inputs that vary their mean and scale. If the target is a number, it must come last."""
+    if not inputs:
+        return {}
+    inputs = [_magnified(column, 0, FIRST_SCALE) for column in inputs]
+    first = _moments(run, farms, inputs, squares=False)
+    # A retake leaves rows out. Every row has the target, so where that is a number it counts those that are left.
+    all_rows = run.examples(farms) if run.state.classes else first[-1].rows
+    blurred = [
+        _magnified(column, mean, max(magnitude, BLUR))
+        for column, (rows, mean, magnitude) in zip(inputs, first, strict=True)
+        if rows >= MIN_GROUP_SIZE
+    ]
+    scaled = {}
+    while measured := blurred:
+        blurred = []
+        for column, (rows, mean, square) in zip(measured, _moments(run, farms, measured, squares=True), strict=True):
+            variance = square - mean**2
+            closer = _magnified(column, mean, math.sqrt(max(variance, BLUR)))
+            if closer.scale <= rounding_noise(closer.mean):
+                continue
+            if variance < CLEAR_VARIANCE:
+                blurred.append(closer)
+                continue
+            # A missing cell stands for the mean, and so narrows the spread.
+            narrowed = _magnified(closer, 0, math.sqrt(rows / all_rows))
+            scaled[column.name] = narrowed.model_copy(update={"marks_missing": bool(all_rows - rows >= MIN_GROUP_SIZE)})
+    return scaled
+
+
+def _magnified(column: Input, mean: float, scale: float) -> Input:
+    """Give a column another mean and scale, which are stated in its present units."""
+    return Input(name=column.name, kind=column.kind, mean=column.mean + column.scale * mean, scale=column.scale * scale)
+
+
+def _moments(run: RunContext, farms: list[str], inputs: list[Input], *, squares: bool) -> list[_ColumnMoments]:
+    all_rows = run.examples(farms)
+    request = ColumnMomentsRequest(plan=run.plan, inputs=tuple(inputs), rows=all_rows, squares=squares)
+    total = run.federation.sum(dict.fromkeys(farms, request)).value
+    return [
+        _ColumnMoments(rows, *total[str(place)] * all_rows / max(rows, 1))
+        for place, rows in enumerate(total["present"])
+    ]
