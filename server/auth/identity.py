@@ -22,8 +22,8 @@ PEM = serialization.Encoding.PEM
 # Trust rests on the pinned key and not on dates, and a farm's clock may be years off after a power cut.
 VALID_FROM = datetime(1970, 1, 1, tzinfo=UTC)
 VALID_FOR = timedelta(days=20 * 365)
-# The keys with which gRPC completes a TLS handshake.
-USABLE_CURVES = ("secp256r1", "secp384r1")
+# The keys with which gRPC completes a TLS handshake. A certificate must name its curve, by these bytes.
+USABLE_CURVES = {"secp256r1": bytes.fromhex("06082a8648ce3d030107"), "secp384r1": bytes.fromhex("06052b81040022")}
 USABLE_RSA_BITS = range(1024, 8192 + 1)
 
 
@@ -120,6 +120,8 @@ def _require_usable_key(identity: Identity, source: Path) -> None:
     key = identity.certificate.public_key()
     if isinstance(key, ec.EllipticCurvePublicKey):
         kind, is_usable = key.curve.name, key.curve.name in USABLE_CURVES
+        if is_usable and USABLE_CURVES[kind] not in identity.certificate.tbs_certificate_bytes:
+            kind, is_usable = "explicit-curve (not named_curve)", False
     elif identity.certificate.public_key_algorithm_oid == PublicKeyAlgorithmOID.RSASSA_PSS:
         kind, is_usable = "RSA-PSS", False
     elif isinstance(key, rsa.RSAPublicKey):

@@ -1,5 +1,7 @@
 """Which of an operator's certificates the server takes."""
 
+import shutil
+import subprocess
 from datetime import timedelta
 
 import pytest
@@ -54,3 +56,19 @@ def test_an_unusable_key_that_is_already_stored_is_named_and_can_be_replaced(tmp
     with pytest.raises(UserError, match=r"Ed25519.*identity\.json"):
         server_identity()
     assert server_identity(operator_files(tmp_path)) == server_identity()
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not on the PATH")
+@pytest.mark.parametrize(
+    ("key", "kind"),
+    [
+        ("rsa-pss", "RSA-PSS"),
+        ("rsa:512", "RSA-512"),
+        ("ec -pkeyopt ec_paramgen_curve:P-256 -pkeyopt ec_param_enc:explicit", "explicit"),
+    ],
+)
+def test_unusable_forms_of_usable_keys_are_refused(tmp_path, key, kind):
+    command = f"openssl req -x509 -newkey {key} -nodes -keyout k -out c -subj /CN=a -addext subjectAltName=DNS:a.test"
+    subprocess.run(command.split(), check=True, capture_output=True)
+    with pytest.raises(UserError, match=f"with the {kind}"):
+        server_identity((tmp_path / "c", tmp_path / "k"))
