@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import StringConstraints
@@ -17,6 +18,7 @@ Layout = Literal["disease", "crop/disease", "batch/disease", "batch/crop/disease
 _SEPARATORS = re.compile(r"[\s_/\-\u2010-\u2015\u2212]+")
 
 
+@lru_cache(4096)
 def class_key(name: str) -> str:
     """Return the form in which class names are compared.
 

@@ -41,6 +41,7 @@ RENDERINGS = _words("""
     augmented bw color colored colour coloured cropped gray grayscale grey greyscale original preprocessed processed raw
     resized rgb segmented thumbnail
 """)
+VERSIONS = _words("backup copy extra final more new old")
 
 _SPLIT = re.compile(r"(train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?) ?(?:set|data|images|photos|\d{4})?")
 
@@ -59,7 +60,11 @@ def names_a_crop(name: str) -> bool:
 
 def crop_named(name: str) -> str:
     """Return the crop in a folder's name, as `bell pepper` in `Bell pepper leaves`, or "" if it is no crop's folder."""
-    words = [word.rstrip("0123456789") for word in plain_words(name) if not _is_among(word, COLLECTIONS | RENDERINGS)]
+    words = [
+        word.rstrip("0123456789")
+        for word in plain_words(name)
+        if not _is_among(word, COLLECTIONS | RENDERINGS | VERSIONS)
+    ]
     # In `Corn (maize)` and `Pepper, bell` the crop is followed by more about it.
     is_crop = names_a_crop(" ".join(words)) or names_a_crop(re.split("[(,]", name)[0])
     return " ".join(words).strip() if is_crop else ""

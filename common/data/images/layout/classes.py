@@ -1,6 +1,6 @@
 """Giving each chain of folders its class, by a layout that is stated or that the folders' names make evident."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 from typing import get_args
@@ -83,15 +83,16 @@ def _evident_layout(chains: Collection[FolderChain]) -> Layout | None:
     in_batches = all(map(names_a_batch, below))
     if not any(map(names_a_crop, nested)) and not buried:
         # `healthy` beside `rust survey/healthy` is a class that comes again further down.
-        comes_again = any(_any_condition((tree.children((top,)) - {top}) & set(tops)) for top in nested)
+        comes_again = any((tree.descendants((top,)) - {top}) & set(tops) for top in nested)
         holds_classes = any(len(list(filter(names_a_condition, tree.children((top,))))) > 1 for top in nested)
         is_evident = _any_condition(tops) or len(nested) < len(tops) or in_batches
         return "disease" if is_evident and not comes_again and not holds_classes else None
     # `north field/rust` has the shape of `maize/rust`, but must not part one disease into many.
     crops = list(map(crop_named, nested))
     all_crops = all(crops) and len(set(crops)) == len(crops) and not any(map(names_a_batch, nested))
-    holds_diseases = not in_batches and not any(len(folder) == 2 for folder in buried) and set(below).isdisjoint(tops)
-    return "crop/disease" if all_crops and holds_diseases else None
+    further = [name for name in _names_at(chains, 2) if not (names_a_batch(name) or names_a_collection(name))]
+    lie_deeper = any(len(folder) == 2 for folder in buried) or (further and not _any_condition(below))
+    return "crop/disease" if all_crops and not in_batches and not lie_deeper and set(below).isdisjoint(tops) else None
 
 
 def _layout_notes(layout: Layout, wrappers: list[str], tops: list[str]) -> list[str]:
@@ -112,7 +113,7 @@ def _choices(folder: Path, chains: Collection[FolderChain]) -> str:
         if layout.count("/") < deepest:
             layouts.setdefault(distinct_classes(filter(None, classes_of(folder, chains, layout)[0].values())), layout)
     return " ".join(
-        f"For {counted(len(classes), 'class')} such as {' and '.join(map(repr, classes[:2]))}, give --layout {layout}."
+        f"For {counted(len(classes), 'class')} such as {', '.join(map(repr, classes[:4]))}, give --layout {layout}."
         for classes, layout in layouts.items()
         if classes
     )
@@ -122,7 +123,12 @@ def _labels(chains: Collection[FolderChain], layout: Layout) -> dict[FolderChain
     """Return each chain's class under a layout. A batch may be several folders deep, or missing beside others."""
     tree = FolderTree(chains)
     roles = layout.split("/")
-    is_next: Callable[[str], bool] = names_a_crop if layout.startswith("batch/crop") else names_a_condition
+    deeper = {name for chain in chains for name in chain[1:]}
+    also_on_top = {name for name in tree.children(()) & deeper if not tree.children((name,))}
+
+    def is_next(name: str) -> bool:
+        """Return whether the name is evidently of the level that follows the batches."""
+        return name in also_on_top or (names_a_crop if layout.startswith("batch/crop") else names_a_condition)(name)
 
     @cache
     def within_batches(parent: FolderChain) -> set[str]:
@@ -130,7 +136,7 @@ def _labels(chains: Collection[FolderChain], layout: Layout) -> dict[FolderChain
 
     @cache
     def is_batch(folder: FolderChain) -> bool:
-        """A class may also lie beside the batches, as `healthy` does beside `more/healthy`."""
+        """Return whether a folder is a batch, and not a class beside them, as `rust` is beside `more/rust`."""
         name = folder[-1]
         return not (is_next(name) and (name in within_batches(folder[:-1]) or not tree.children(folder)))
 

@@ -12,7 +12,7 @@ from ....errors import UserError
 from ...tables.cells import CellSource, cell_sources, row_name
 from ...tables.headings import ROWS_ABOVE_HEADER, heading_key
 from ..vocabulary import names_a_condition
-from .labels import LABEL_HEADINGS, TICKED, UNTICKED, labels_in, plain_cell
+from .labels import LABEL_HEADINGS, labels_in, plain_cell, tick_in
 
 HEADINGS = {
     "file": (
@@ -45,8 +45,9 @@ SAMPLE_ROWS = 500
 _PHOTO = re.compile(r"\.(jpe?g|jfif|png|hei[cf]|webp|avif|tiff?|bmp|gif)($|[?&])", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]+ ?%?")
 _BOOKKEEPING = re.compile(
-    r".*(id|index|latitude|longitude|altitude|precision|accuracy|version)|[xy](min|max|\d)?|w|h|width|height|lat|lon"
-    r"|annotator|leadtime|filesize|regioncount|(submitter|attachments).*|edits|start|end|today|date"
+    r"_.*|(.*[\W_])?(id|latitude|longitude|altitude|precision|accuracy)|[xy]_?(min|max|\d)?|lat|lon|index|date|start|end"
+    r"|annotator|lead_time|file_size|region_count|submitter.*|attachments.*|edits|formversion",
+    re.IGNORECASE,
 )
 
 
@@ -70,8 +71,9 @@ class ManifestColumn:
 
     @cached_property
     def is_ticks(self) -> bool:
-        """Whether the cells say only yes or no, as 1 and 0 do."""
-        return any(self.cells) and {plain_cell(cell).lower() for cell in self.cells} <= TICKED | UNTICKED
+        """Whether the cells say yes or no, as 1 and 0 do, but for a few slips."""
+        filled = list(filter(None, self.cells))
+        return sum(tick_in(cell) is not None for cell in filled) > 0.75 * len(filled)
 
     @cached_property
     def is_numbers(self) -> bool:
@@ -156,14 +158,16 @@ class ManifestHeader:
         """Whether the headings themselves say that there are labels."""
         if self.label:
             return self.label.key in LABEL_HEADINGS or self.label.mentions(LABEL_WORDS)
-        return any(names_a_condition(column.text) for column in self.classes)
+        return any(names_a_condition(column.text) for column in self.classes) and _one_tick_a_row(self.classes)
 
     @property
     def has_measurements(self) -> bool:
         """Whether any column holds numbers that could be a farm's records, and not a tool's bookkeeping."""
         used = [*self.files, self.label, *self.classes, *self.named([*HEADINGS["group"], *HEADINGS["split"]])]
+        if len(photo_size := self.named(["width", "height"])) > 1 and self.has_labels:
+            used += photo_size
         rest = [column for column in self.columns if column not in used]
-        return any(column.is_numbers and not _BOOKKEEPING.fullmatch(heading_key(column.text)) for column in rest)
+        return any(column.is_numbers and not _BOOKKEEPING.fullmatch(column.text) for column in rest)
 
     @property
     def is_of_predictions(self) -> bool:
@@ -224,7 +228,7 @@ def _may_head_a_role(cell: str) -> bool:
 
 def _one_tick_a_row(columns: Sequence[ManifestColumn]) -> bool:
     rows = zip(*(column.cells for column in columns), strict=True)
-    return all(sum(plain_cell(cell).lower() in TICKED for cell in row) == 1 for row in rows)
+    return all(sum(bool(tick_in(cell)) for cell in row) == 1 for row in rows)
 
 
 def _role_key(heading: str) -> str:

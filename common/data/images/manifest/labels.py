@@ -12,15 +12,17 @@ LABEL_HEADINGS = (
     *("labelname", "classes", "choice", "choices", "regionattributes", "fileattributes"),
 )
 """In order of preference. Label Studio writes `choice`, and VIA the last two."""
-TICKED = {"1", "true", "yes", "x"}
-UNTICKED = {"0", "false", "no", ""}
+_TICKS = {"true": True, "yes": True, "x": True, "false": False, "no": False, "": False}
+_WHOLE = re.compile(r"(\d+)[.,]0+")
 _MISSING = re.compile(MISSING, re.IGNORECASE)
 
 
 @lru_cache(4096)
 def plain_cell(cell: str) -> str:
     """Normalise a cell: any way of writing nothing becomes "", and `7.0`, as the plot `7` may be saved, becomes `7`."""
-    return "" if _MISSING.fullmatch(cell) else re.sub(r"^(\d+)[.,]0+$", r"\1", cell)
+    if _MISSING.fullmatch(cell):
+        return ""
+    return whole[1] if (whole := _WHOLE.fullmatch(cell)) else cell
 
 
 @lru_cache(4096)
@@ -32,6 +34,16 @@ def labels_in(cell: str) -> tuple[str, ...]:
         except (ValueError, RecursionError):
             pass
     return tuple(filter(None, [plain_cell(cell)]))
+
+
+@lru_cache(4096)
+def tick_in(cell: str) -> bool | None:
+    """Return whether a cell says yes, as 1 does, or no, as 0 and a blank do. Return None if it says something else."""
+    text = plain_cell(cell).lower()
+    try:
+        return {0.0: False, 1.0: True}.get(float(text))
+    except ValueError:
+        return _TICKS.get(text)
 
 
 def _labels_of(value: object) -> list[str]:

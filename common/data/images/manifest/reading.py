@@ -16,7 +16,7 @@ from ..listing import ListedFile, Listing
 from ..vocabulary import SplitName, split_named
 from .columns import HEADINGS, ManifestColumn, ManifestHeader, find_headers
 from .finder import FileFinder
-from .labels import LABEL_HEADINGS, TICKED, labels_in, plain_cell
+from .labels import LABEL_HEADINGS, labels_in, plain_cell, tick_in
 
 
 def list_manifest(path: Path, layout: Layout | None, by: str | None) -> Listing:
@@ -98,10 +98,10 @@ def _entries(
         )
     group = next((column for column in header.named(HEADINGS["group"]) if column is not farm), None)
     crop, split = (next(iter(header.named(HEADINGS[role])), None) for role in ("crop", "split"))
-    classes = {column.index: name for column in header.classes if (name := _class_of(column))}
+    classes = {column: _class_of(column) for column in header.classes}
     read = [*header.files, *header.classes, *filter(None, [header.label, farm, group, crop, split])]
     for number, row in header.rows(path, read):
-        labels = labels_in(row[header.label.index]) if header.label else _ticked(row, classes)
+        labels = labels_in(row[header.label.index]) if header.label else _ticked(path, number, row, classes)
         written = [cell for column in header.files if (cell := _cell(row, column))]
         if not labels or not written:
             yield number, None
@@ -161,8 +161,12 @@ def _class_of(column: ManifestColumn) -> str:
     return answer if answer and heading_key(question) in LABEL_HEADINGS else column.text
 
 
-def _ticked(row: list[str], classes: dict[int, str]) -> list[str]:
-    return [name for index, name in classes.items() if plain_cell(row[index]).lower() in TICKED]
+def _ticked(path: Path, number: str, row: list[str], classes: dict[ManifestColumn, str]) -> list[str]:
+    """Return the classes whose columns are ticked in a row."""
+    ticks = {column: tick_in(row[column.index]) for column in classes}
+    if slips := [f"'{row[column.index][:40]}' under {column.text}" for column, tick in ticks.items() if tick is None]:
+        raise UserError(f"Row {number} of {path} has {slips[0]}, where 1 or 0 is expected. Mend or delete that row.")
+    return [name for column, name in classes.items() if name and ticks[column]]
 
 
 def _cell(row: list[str], column: ManifestColumn | None) -> str:

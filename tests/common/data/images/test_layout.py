@@ -93,6 +93,9 @@ def test_a_test_set_is_scored_on_and_never_learnt_from(tmp_path):
         ("Ama/maize/rust, Kofi/maize/rust, Kofi/rice/rust", "batch/crop/disease", "maize/rust, rice/rust"),
         ("maize/Ama/rust, maize/Kofi/rust, rice/Kofi/rust", "crop/batch/disease", "maize/rust, rice/rust"),
         ("maize/Ama/rust, maize/Kofi/healthy", "crop/batch/disease", "maize/healthy, maize/rust"),
+        ("a, b, x/set/a, x/set/b", "batch/disease", "a, b"),
+        ("maize/healthy, old maize/healthy", "batch/disease", "healthy"),
+        ("maize/Ama/a, maize/Kofi/a, maize/Kofi/b", "crop/batch/disease", "maize/a, maize/b"),
         ("ulluco/healthy, oca/healthy", "crop/disease", "oca/healthy, ulluco/healthy"),
     ],
 )

@@ -91,7 +91,7 @@ def boxes(*labels):
 
 LISTS = {
     "a row for each box": split("filename,class,xmin; a 1.jpg,healthy,1; b.jpg,rust,1; images/b.jpg,Rust,9; b,rust,5"),
-    "a column for each class": split("image_id,healthy,rust,scab; a 1,1,0,0; b,0.0,1.0,0; c,0,0,0"),
+    "a column for each class": split("image_id,healthy,rust,scab; a 1,1e0,0,0; b,0.0,1.0,0; c,0,0,0"),
     "Roboflow": split("filename, healthy, rust, Unlabeled; a 1.jpg, 1, 0, 0; b.jpg, 0, 1, 0; c.jpg, 0, 0, 1"),
     "Kaggle": split("id,label; a 1,healthy; b,rust"),
     "names beside numbers": split("image_id,image,class_id,class; 1,a 1.jpg,0,healthy; 2,b.jpg,1,rust"),
@@ -142,6 +142,12 @@ def test_a_photo_with_two_labels_is_skipped_and_named(manifest, rows):
     assert "Skipping 1 photo with more than one label: c.jpg has 'rust' and 'scab'." in list_photos(path).notes
 
 
+def test_a_slip_in_a_class_column_is_named_and_does_not_drop_the_class(manifest):
+    path = manifest(split("file,rust,scab,rot; " + "b.jpg,1,0,0; " * 5 + "c.jpg,0,l,0"))
+    with pytest.raises(UserError, match=r"Row 7 .* has 'l' under scab, where 1 or 0 is expected"):
+        list_photos(path)
+
+
 def test_every_sheet_of_photos_is_read(manifest, tmp_path):
     book = openpyxl.Workbook()
     for rows in ("file,label; b.jpg,rust", "plot,yield; 1,2", "disease,photo; scab,c.jpg"):
@@ -159,6 +165,9 @@ def test_every_sheet_of_photos_is_read(manifest, tmp_path):
         "file,category,yield; 2026-1,organic,2.5; 2026-2,other,3.1",
         "plot,photo,irrigated,rainfed,yield; 1,b.jpg,1,0,2.5; 2,c.jpg,0,1,3.1",
         "plot,photo,state,yield; 1,b.jpg,rust,2.5; 2,c.jpg,healthy,3.1",
+        "plot,photo,height; 1,b.jpg,25; 2,c.jpg,31",
+        "plot,photo,aphid,leaf area index; 1,b.jpg,25,2; 2,c.jpg,31,3",
+        "photo,rust,blight,yield; b.jpg,1,1,2.5; c.jpg,0,0,3.1",
         "id,disease; 1,rust; 2,healthy",
     ],
 )
