@@ -144,12 +144,12 @@ def _decoded(path: Path) -> tuple[bytes, tuple[str, ...]]:
     encoding = found["encoding"] or "utf-8"
     advice = 'save it as "CSV UTF-8" or as a workbook'
     try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
+        text = content.decode(encoding).encode()
+    except UnicodeError:
         raise UserError(f"{path} is not text, or its encoding is unknown. If it is a table, {advice}.") from None
     is_unicode = encoding.lower().startswith(("ascii", "utf"))
     notes = () if is_unicode else (f"Reading the text in the encoding {encoding}. If letters look wrong, {advice}.",)
-    return text.replace("\r\n", "\n").replace("\r", "\n").encode(), notes
+    return (text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text), notes
 
 
 def _text_rows(path: Path, text: bytes, separator: str) -> Iterator[list[str]]:

@@ -104,8 +104,10 @@ def _parsed(heading: str, cells: pl.Series, rows: np.ndarray, mark: DecimalMark 
         if plain.null_count() == cells.null_count() < len(cells) and (plain.abs() < LARGEST).all():
             return Column(heading, "number", plain.to_numpy())
     cells = cells.str.strip_chars().str.strip_chars('"\0\u200b\ufeff')
-    cells = cells.set(cells.str.contains(f"(?i)^({MISSING})$").fill_null(False), None)
-    distinct, counts = cells.drop_nulls().alias("cell").value_counts().get_columns()
+    counted = cells.drop_nulls().alias("cell").value_counts()
+    is_missing = counted["cell"].str.contains(f"(?i)^({MISSING})$")
+    cells = cells.set(cells.is_in(counted["cell"].filter(is_missing).implode()).fill_null(False), None)
+    distinct, counts = counted.filter(~is_missing).get_columns()
     if not len(distinct):
         return Column(heading, "empty", np.full(len(cells), np.nan))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile, is_zipfile
@@ -53,6 +54,7 @@ def _rows(path: Path, workbook: CalamineWorkbook, name: str) -> Rows:
     return rows
 
 
+@lru_cache(2**15, typed=True)
 def _cell_text(cell: object) -> str:
     """Return a workbook's cell as text.
 
@@ -84,11 +86,18 @@ def _inspect_xlsx(path: Path, name: str) -> bool:
     xml = _xlsx_sheet(path, name)
     if xml is None:
         return True
-    stated = _DIMENSION.search(xml, 0, 4096)
     # A filled cell takes over 20 bytes, so a sheet within this bound is no larger in memory than a full one.
-    if not stated or _column_number(stated[1]) * int(stated[2]) > MAX_EMPTY_CELLS + len(xml) // 20:
+    if _area(xml) > MAX_EMPTY_CELLS + len(xml) // 20:
         _refuse_stray_cell(path, name, xml)
     return b"mergeCell" in xml
+
+
+def _area(xml: bytes) -> int:
+    """Return the number of cells up to a sheet's last row and column, which may be formatted but empty."""
+    if stated := _DIMENSION.search(xml, 0, 4096):
+        return _column_number(stated[1]) * int(stated[2])
+    width = max(map(_column_number, set(re.findall(rb' r="([A-Z]+)', xml))), default=0)
+    return width * max(map(int, re.findall(rb' r="(\d+)"', xml)), default=0)
 
 
 def _xlsx_sheet(path: Path, name: str) -> bytes | None:

@@ -129,3 +129,13 @@ def test_a_manifest_has_all_its_visible_sheets_and_its_merged_labels(tmp_path):
     book["May"].merge_cells("B2:B3")
     book.save(tmp_path / "labels.xlsx")
     assert [file.label for file in list_photos(tmp_path / "labels.xlsx").files] == ["rust", "rust", "healthy"]
+
+
+def test_a_far_cell_is_refused_in_a_workbook_that_does_not_state_its_size(tmp_path):
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("Trial")
+    for row in [HEADINGS, *ROWS, *[[]] * 2000, [None] * 4000 + ["x"]]:
+        sheet.append(row)
+    book.save(tmp_path / "records.xlsx")
+    with pytest.raises(UserError, match="cell EWW2004"):
+        read_table(tmp_path / "records.xlsx")
