@@ -22,7 +22,7 @@ WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 MAX_BYTES = 1000 * 10**6
 ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("cp1251", "cp1252", "cp1253", "cp1254", "cp1256", "cp932", "cp949", "gb18030", "big5"),
+    *("cp1251", "cp1252", "cp1253", "cp1254", "cp1256", "cp932", "cp949", "gb18030"),
 )
 """Unicode, and those of Excel's code pages that a table's few words can tell from the Western one."""
 
