@@ -10,7 +10,7 @@ from ...common.config.plan import Plan
 from ...common.data.images.catalogue import Photo
 from ...common.data.images.copies import picture_hashes
 from ...common.data.images.features import FeatureExtractor
-from ...common.data.images.holdout import held_out_order
+from ...common.data.images.holdout import held_out_order, outing_of
 from ...common.io.cache import Cache
 from ...common.io.hashing import full_hash
 from ...common.model.card import FLIPS, ModelCard
@@ -45,7 +45,8 @@ class PhotoTask(Task):
     def __init__(self, photos: Sequence[Photo], cache: Cache, pictures: np.ndarray | None = None) -> None:
         self.labels = [photo.label for photo in photos]
         self.keys = [photo.key for photo in photos]
-        self.stamp = full_hash(ascii([(photo.key, class_key(photo.label)) for photo in photos]).encode())
+        filed = ascii([(photo.key, class_key(photo.label)) for photo in photos])
+        self.stamp = full_hash((filed + "".join(map(outing_of, photos))).encode())
         self._pictures = picture_hashes(photos) if pictures is None else pictures
         self._ranks = held_out_order(photos, self._pictures)
         self._photos = photos

@@ -97,4 +97,4 @@ def _corrupt(
     image.save(content := io.BytesIO(), "JPEG", quality=90)
     write_atomically(path := folder / f"{trouble.kind}-{photo.key}.jpg", content.getvalue())
     altered = examine_file(replace(photo, path=path), None)
-    return [altered] if isinstance(altered, Photo) else []
+    return [replace(altered, taken=photo.taken)] if isinstance(altered, Photo) else []

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,10 @@ from .decode import UnreadablePhotoError, decode
 from .layout import ADVICE, list_folder
 from .listing import ListedFile, Listing
 from .manifest import list_manifest
+from .taken import time_in_exif, time_in_text
 
 THUMBNAIL = 16
+THUMBNAIL_BYTES = 3 * THUMBNAIL**2
 KEY_BYTES = 16
 # Above this, a file is slower to decode again than its resized pixels are to keep.
 LARGE_FILE_BYTES = 200_000
@@ -35,6 +38,8 @@ class Photo(ListedFile):
     """The start of the file's SHA-256, in hexadecimal."""
     thumbnail: bytes
     """RGB pixels, `THUMBNAIL` a side, by which copies are found."""
+    taken: datetime | None = None
+    """When it was taken, by its EXIF or else by its name."""
 
 
 def list_photos(source: Path, layout: Layout | None = None, by: str | None = None) -> Listing:
@@ -131,13 +136,14 @@ def examine_file(file: ListedFile, cache: Cache | None) -> Photo | str:
     path = file.path
     try:
         stat = path.stat()
-        stat_key = ascii(("file", str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+        stat_key = ascii(("photo", str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
         record = cache.get(stat_key) if cache else None
         if record is None:
             large = stat.st_size > LARGE_FILE_BYTES
             pixels = decode(path, IMAGE_SIZE if large else 4 * THUMBNAIL)
             key = _content_key(path)
-            record = key + Image.fromarray(pixels).reduce(len(pixels) // THUMBNAIL).tobytes()
+            thumbnail = Image.fromarray(pixels).reduce(len(pixels) // THUMBNAIL).tobytes()
+            record = key + thumbnail + str(time_in_exif(path) or "").encode()
             if cache:
                 cache.put(stat_key, record)
                 if large:
@@ -145,8 +151,9 @@ def examine_file(file: ListedFile, cache: Cache | None) -> Photo | str:
     except (UnreadablePhotoError, OSError) as error:
         return str(getattr(error, "strerror", error))
     key = record[:KEY_BYTES].hex()
-    thumbnail = record[KEY_BYTES:]
-    return Photo(path, file.label, file.group, file.farm, file.split, key=key, thumbnail=thumbnail)
+    thumbnail = record[KEY_BYTES:][:THUMBNAIL_BYTES]
+    taken = time_in_text(record[KEY_BYTES + THUMBNAIL_BYTES :].decode()) or time_in_text(path.stem)
+    return Photo(path, file.label, file.group, file.farm, file.split, key=key, thumbnail=thumbnail, taken=taken)
 
 
 def _content_key(path: Path) -> bytes:
