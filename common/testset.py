@@ -1,4 +1,4 @@
-"""The cooperative's own labelled examples, which no farm learns from."""
+"""The cooperative's own labelled examples, on which a run scores its model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

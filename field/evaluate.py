@@ -1,7 +1,6 @@
 """Scoring a model on labelled photos."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -34,8 +33,17 @@ def evaluate_cached(model: Model, photos: Sequence[Photo], cache: Cache) -> Test
     return _scores(model.card, photos, (pair for batch in diagnoses for pair in zip(*batch, strict=True)))
 
 
-def photo_test_set(photos: Sequence[Photo], cache: Cache) -> TestSet:
-    """Return labelled photos as a `TestSet`, which scores models and gives the surrogate model its examples."""
+def photo_test_set(photos: Sequence[Photo], cache: Cache, copies_left_out: int | None = None) -> TestSet:
+    """Return labelled photos as a `TestSet`, which scores models and gives the surrogate model its examples.
+
+    Args:
+        photos: The photos to score on.
+        cache: Keeps their features.
+        copies_left_out: How many more there were that farms have too, or None if the farms' photos cannot be seen.
+    """
+
+    def scores(model: Model) -> TestScores:
+        return evaluate_cached(model, photos, cache).model_copy(update={"copies_left_out": copies_left_out})
 
     def examples(model: Model) -> tuple[np.ndarray, np.ndarray]:
         from ..common.data.images.features import FeatureExtractor
@@ -45,7 +53,7 @@ def photo_test_set(photos: Sequence[Photo], cache: Cache) -> TestSet:
         terms = FeatureExtractor(model, cache).each(photos, surrogate.terms)
         return terms[labels >= 0], surrogate.targets(labels[labels >= 0])
 
-    return TestSet(partial(evaluate_cached, photos=photos, cache=cache), examples, dataset_key([photos]))
+    return TestSet(scores, examples, dataset_key([photos]))
 
 
 def labels_for(card: ModelCard, photos: Sequence[Photo]) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Arrays
 from ..data.tables.schema import COVERAGE, Input
 from .gain import Gain
+from .intervals import mean_interval
 from .scores import RegressionScores, confusion_counts
 
 MISS_BINS = np.geomspace(1e-6, 100, 1024)
@@ -37,7 +38,7 @@ def regression_scores(total: Arrays, target: Input) -> RegressionScores:
         return RegressionScores()
     spread = actual_squared - actual**2 / rows
     centres = target.mean + target.scale * SCATTER_REACH * ((2 * np.arange(SCATTER_CELLS) + 1) / SCATTER_CELLS - 1)
-    return RegressionScores(
+    scores = RegressionScores(
         rmse=target.scale * math.sqrt(max(squared, 0) / rows),
         mae=target.scale * absolute / rows,
         r2=1 - squared / spread if spread > 1e-9 else None,
@@ -48,6 +49,15 @@ def regression_scores(total: Arrays, target: Input) -> RegressionScores:
             for a, p in np.argwhere(total["scatter"])
         ],
     )
+    if rows > 1:
+        low, high = mean_interval(absolute / rows, squared / rows - (absolute / rows) ** 2, rows)
+        scores.mae_interval = target.scale * low, target.scale * high
+        # No sum holds the errors' fourth powers, so the variance of their squares comes from the histogram.
+        # Few rows tend to miss the large errors, so it is taken to be at least that of normal errors.
+        variance = max(float(np.cov(MISS_BINS**2, fweights=total["misses"], ddof=0)), 2 * (squared / rows) ** 2)
+        low, high = mean_interval(squared / rows, variance, rows)
+        scores.rmse_interval = target.scale * math.sqrt(low), target.scale * math.sqrt(high)
+    return scores
 
 
 def margin_of(total: Arrays, target: Input) -> float | None:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ..class_names import class_numbers
 from .calibration import calibration_error
+from .intervals import Interval, in_brackets, share_interval
 from .roc import Curve, roc_counts, roc_curves
 
 
@@ -19,6 +20,7 @@ class Scores(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     accuracy: float | None = None
+    accuracy_interval: Interval | None = None
     macro_f1: float | None = None
     per_class_f1: dict[str, float] = {}
     scored_examples: int = 0
@@ -39,8 +41,12 @@ class Scores(BaseModel):
         if self.accuracy is None:
             return f"no score, since too few {noun}s or groups could be held out"
         if self.macro_f1 is None:
-            return f"accuracy about {self.accuracy:.0%} on about {self.scored_examples:,} {noun}s, with noise"
-        return f"accuracy {self.accuracy:.1%}, macro F1 {self.macro_f1:.3f} on {self.scored_examples:,} {noun}s"
+            accuracy = f"{self.accuracy:.0%}{in_brackets(self.accuracy_interval, '.0%')}"
+            return f"accuracy about {accuracy} on about {self.scored_examples:,} {noun}s, with noise"
+        accuracy = f"{self.accuracy:.1%}{in_brackets(self.accuracy_interval, '.1%')}"
+        scored, classes = len(self.per_class_recall), len(self.confusion)
+        among = f" of {scored} of the {classes} classes" if scored < classes else ""
+        return f"accuracy {accuracy}, macro F1 {self.macro_f1:.3f} on {self.scored_examples:,} {noun}s{among}"
 
     def mean_recall(self, classes: Sequence[str]) -> float | None:
         """Return the mean recall over those of `classes` that occur, or None if none does."""
@@ -57,6 +63,8 @@ class TestScores(Scores):
     """The share of examples that the model is sure about."""
     sure_accuracy: float | None
     """The accuracy on those, or None if there are none."""
+    copies_left_out: int | None = None
+    """How many test examples were not scored since a farm has them too, or None if that could not be checked."""
 
     def describe(self, noun: str) -> str:
         """Return the main scores, and how often the model is sure, as a phrase for the user."""
@@ -70,7 +78,9 @@ class RegressionScores(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     rmse: float | None = None
+    rmse_interval: Interval | None = None
     mae: float | None = None
+    mae_interval: Interval | None = None
     r2: float | None = None
     scored_examples: int = 0
     rmse_of_the_mean: float | None = None
@@ -83,7 +93,8 @@ class RegressionScores(BaseModel):
         if self.rmse is None:
             return f"no score, since too few {noun}s or groups could be held out"
         explained = "" if self.r2 is None else f", R² {self.r2:.3f}"
-        return f"RMSE {self.rmse:.4g}, MAE {self.mae:.4g}{explained} on {self.scored_examples:,} {noun}s"
+        rmse = f"{self.rmse:.4g}{in_brackets(self.rmse_interval, '.4g')}"
+        return f"RMSE {rmse}, MAE {self.mae:.4g}{explained} on {self.scored_examples:,} {noun}s"
 
 
 def confusion_counts(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -108,6 +119,7 @@ def scores_from(confusion: np.ndarray, classes: Sequence[str]) -> Scores:
 
     return Scores(
         accuracy=right.sum() / total,
+        accuracy_interval=share_interval(right.sum() / total, total),
         macro_f1=f1[mentioned].mean(),
         per_class_f1=by_class(f1, mentioned),
         scored_examples=total,

@@ -6,12 +6,14 @@ from pathlib import Path
 from ...client.task import Task
 from ...common.class_names import class_numbers, distinct_classes, match_crop_prefix, resolve_aliases
 from ...common.config.plan import Plan
-from ...common.data.images.catalogue import dataset_key, list_photos, read_photos
-from ...common.data.images.copies import picture_hashes
+from ...common.data.images.catalogue import Photo, dataset_key, list_photos, read_photos
+from ...common.data.images.copies import picture_hashes, without_copies_of
 from ...common.data.images.holdout import unit_hashes
 from ...common.errors import UserError
 from ...common.io.cache import Cache
+from ...common.io.console import counted, say
 from ...common.io.files import shown_within
+from ...common.testset import TestSet
 from ...field.evaluate import photo_test_set
 from ..troubles import IdleMixin, idle_farms
 from .corruptions import corrupt_photos
@@ -72,5 +74,16 @@ def partition_photos(source: Source, plan: Plan) -> PartitionedData:
         },
         tasks=tasks,
         classes=distinct_classes(labels),
-        test=photo_test_set(test_photos, cache) if test_photos else None,
+        test=_unseen_test_set(test_photos, photos, cache) if test_photos else None,
     )
+
+
+def _unseen_test_set(test_photos: list[Photo], farm_photos: list[Photo], cache: Cache) -> TestSet | None:
+    """Return the test photos that are no copies of the farms' photos as a test set, or None if all are copies."""
+    unseen = without_copies_of(farm_photos, test_photos)
+    if not unseen:
+        say("Every test photo is a copy of a training photo, so the score will be on held-out photos.")
+        return None
+    if copies := len(test_photos) - len(unseen):
+        say(f"Leaving {counted(copies, 'test photo')} out of the score, since the training photos have copies.")
+    return photo_test_set(unseen, cache, copies)

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from ...common.data.tables.cells import csv_bytes
+from ...common.io.console import counted
 from ...common.io.files import write_atomically
 from ...common.report.pages import figure, page, percent
 from ...server.runs import read_summary
@@ -71,7 +72,8 @@ def write_results(study: Study, folders: Sequence[Sequence[Sequence[Path]]], out
         for name, group in groups.items()
     }
     compared = {key: title for key, title in COMPARED.items() if key in keys}
-    content = page("study.html", study=study, groups=groups, keys=keys, compared=compared, learning=curves)
+    first = read_summary(folders[0][0][0])  # All runs have the same test set.
+    content = page("study.html", study=study, run=first, groups=groups, keys=keys, compared=compared, learning=curves)
     write_atomically(html := out / f"{study.name}.html", content)
     final_keys = [key for key in keys if not key.startswith("round ")]
     write_atomically(out / f"{study.name}.csv", csv_bytes(_summary_table(results, final_keys)))
@@ -87,7 +89,10 @@ def write_results(study: Study, folders: Sequence[Sequence[Sequence[Path]]], out
         for seed, figures, runs in zip(study.seeds, result.seeds, seeds, strict=True)
     ]
     write_atomically(out / f"{study.name}-runs.csv", csv_bytes([["setting", "row", "seed", *keys, "runs"], *run_rows]))
-    return [*(_describe(result) for result in results), str(html)]
+    lines = [_describe(result) for result in results]
+    if copies := first.get("copies_left_out"):
+        lines.append(f"These scores leave out {counted(copies, 'test photo')} of which a farm had a copy.")
+    return [*lines, str(html)]
 
 
 def _compare(group: list[RowResult]) -> None:

@@ -32,6 +32,13 @@ def picture_hashes(photos: Sequence[Photo]) -> np.ndarray:
     return np.array([hash_by_thumbnail[photo.thumbnail] for photo in photos])
 
 
+def without_copies_of(others: Sequence[Photo], photos: Sequence[Photo]) -> list[Photo]:
+    """Return the `photos` whose pictures are not among the `others`, under whatever class."""
+    pictures = picture_hashes([*photos, *others])
+    is_copy = np.isin(pictures[: len(photos)], pictures[len(photos) :])
+    return [photos[row] for row in np.flatnonzero(~is_copy)]
+
+
 def unit_hash(content: bytes) -> float:
     """Hash bytes to a number that is uniform in [0, 1)."""
     return int.from_bytes(hashlib.sha256(content).digest()[:6]) / 2**48

@@ -48,3 +48,8 @@ def test_the_divergence_is_scipys(counts):
     own, others = np.array(counts).T
     shares = (own + others) / (own + others).sum()
     assert jensen_shannon(own, shares) == pytest.approx(np.nan_to_num(jensenshannon(own, shares, 2)) ** 2, abs=1e-9)
+
+
+def test_a_line_says_when_some_classes_were_not_scored():
+    assert str(scores_from(np.array([[5, 1, 0], [0, 0, 0], [0, 0, 4]]), "abc")).endswith("photos of 2 of the 3 classes")
+    assert str(scores_from(np.eye(3, dtype=int), "abc")).endswith("on 3 photos")

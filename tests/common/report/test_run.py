@@ -57,3 +57,17 @@ def test_thirty_eight_classes_fit_the_page_and_names_stay_text(simulated, browse
     assert page.locator("#confusion").bounding_box()["width"] <= 960
     assert page.locator("#confusion i").count() == 0
     assert "the other 30" in page.inner_text("body")
+
+
+def test_the_headline_has_its_interval_unless_the_summary_lacks_one(simulated, browser, tmp_path):
+    summary = read_summary(simulated)
+    low, high = summary.pop("accuracy_interval")
+    assert f"between {low:.0%} and {high:.0%}" in opened(browser, simulated / "report.html").inner_text(".lead")
+    assert "between" not in opened(browser, write_report(tmp_path, summary)).inner_text(".lead")
+
+
+def test_a_server_does_not_claim_that_no_farm_had_its_test_photos(simulated, browser, tmp_path):
+    summary = read_summary(simulated) | {"scored_on": "test", "copies_left_out": None}
+    lead = opened(browser, write_report(tmp_path, summary)).inner_text(".lead")
+    assert "no farm had" not in lead
+    assert "If farms have some of them too, the score is too good" in lead
