@@ -92,7 +92,7 @@ def test_numbers_as_headings_do_not_make_a_record_the_headings(tmp_path, title, 
         ("cp1252", "variété blé maïs"),
         ("cp1252", "año maíz trigo"),
         ("cp1252", "°C a b"),
-        ("cp1252", "Größe a b"),
+        ("cp1252", "Größe Weizen Rübe"),
         ("utf-8", "°C a b"),
     ],
 )
