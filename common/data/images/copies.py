@@ -36,7 +36,7 @@ def without_copies_of(others: Sequence[Photo], photos: Sequence[Photo]) -> list[
     """Return the `photos` whose pictures are not among the `others`, under whatever class."""
     pictures = picture_hashes([*photos, *others])
     is_copy = np.isin(pictures[: len(photos)], pictures[len(photos) :])
-    return [photos[row] for row in np.flatnonzero(~is_copy)]
+    return [photos[row] for row in np.flatnonzero(~is_copy).tolist()]
 
 
 def unit_hash(content: bytes) -> float:

@@ -53,7 +53,7 @@ def held_out_order(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
     if not any(photo.group for photo in photos):
         order = np.full(len(photos), NEVER)
         rows = np.flatnonzero(~is_disputed(photos, pictures))
-        order[rows] = _order_by_outing([photos[row] for row in rows], pictures[rows])
+        order[rows] = _order_by_outing([photos[row] for row in rows.tolist()], pictures[rows])
         return order
     # There may be few groups, and left to chance none would be held out.
     _, unit, sizes = np.unique(unit_hashes(photos, pictures), return_inverse=True, return_counts=True)
