@@ -88,14 +88,14 @@ def _adapt(arguments: Namespace) -> None:
     from ..client.tools.adapt import adapt  # Importing PyTorch takes seconds, so mistakes are reported first.
 
     result = adapt(model, photos, cache)
-    save_model(result.model, arguments.out)
+    out = save_model(result.model, arguments.out).parent
     say(f"Before: {result.before}.", f"After:  {result.after}, each held out in turn.")
     if result.is_adapted:
         say("Keeping the adapted model. A photo that was given a disease which this farm lacks still gets it.")
     else:
         say("Keeping the model as it was. If it has already learnt from these photos, adapt with newer ones.")
     report = {"adapted": result.is_adapted, "before": result.before.model_dump(), "after": result.after.model_dump()}
-    print(json.dumps(report | {"out": str(arguments.out)}, indent=1) if arguments.json else arguments.out)
+    print(json.dumps(report | {"out": str(out)}, indent=1) if arguments.json else out)
 
 
 def _cache(arguments: Namespace) -> None:

@@ -15,9 +15,9 @@ from ..common.data.images.manifest import holds_records
 from ..common.errors import UserError
 from ..common.io.cache import Cache
 from ..common.io.console import say
+from ..common.io.disk import remove_file
 from ..common.io.files import cache_folder, data_folder, refuse_writing_inside, write_atomically
 from ..common.io.logs import open_log
-from ..common.model.file import MODEL_FILE
 from ..common.model.patches import PatchStore
 from ..common.privacy import Trust
 from ..common.protocol.link import Address
@@ -73,7 +73,7 @@ class FarmApp:
         self._was_dismissed = False
         # Fails now, and not after the training, if the model could not be saved.
         write_atomically(probe := settings.out / f".{self._folder.name}", b"")
-        probe.unlink()
+        remove_file(probe)
 
     def one_run(self) -> Path:
         """Take part in one run, and return the path of the model that it leaves."""
@@ -97,7 +97,7 @@ class FarmApp:
             finally:
                 jobs.stop()
                 self._was_dismissed = bool(reporter.dismissal)
-        return self._settings.out / MODEL_FILE
+        return reporter.model_file
 
     def every_run(self) -> Iterator[Path]:
         """Take part in run after run, as a standing service, and yield the path of each model.

@@ -11,6 +11,7 @@ from safetensors import safe_open
 from ..common.arrays import Arrays
 from ..common.errors import DamagedError
 from ..common.io.console import say
+from ..common.io.disk import remove_file
 from ..common.io.files import write_atomically
 from ..common.io.tensor_file import decode_tensors, encode_tensors
 from ..common.secagg.crypto import KEY_BYTES, derive_key, keystream
@@ -38,7 +39,7 @@ class ClientState:
             return False
         except DamagedError as error:
             say(f"{path} is damaged ({error}), so the farm goes on without it.")
-            path.unlink()
+            remove_file(path)
             return False
         return True
 
@@ -55,12 +56,12 @@ class ClientState:
         write_atomically(note := self._path(topic, key), encode_tensors(arrays))
         self._checked[note] = note.stat().st_mtime_ns
         for path in set(self.folder.glob(f"{topic}-*.note")) - {note, self._path(topic, also_keep)}:
-            path.unlink()
+            remove_file(path)
 
     def clear(self) -> None:
         """Delete all notes, at the end of a run."""
         for path in self.folder.glob("*.note"):
-            path.unlink()
+            remove_file(path)
 
     def learnt(self) -> set[str]:
         """Return the keys of the examples that this farm had when a run last finished."""

@@ -16,7 +16,7 @@ from ..common.data.tables.column import Column
 from ..common.data.tables.examples import read_table_for, rows_with
 from ..common.data.tables.schema import Input, Schema
 from ..common.data.tables.table import Table, read_table
-from ..common.data.tables.terms import out_of_range, terms_of
+from ..common.data.tables.terms import numbers_of, out_of_range, terms_of
 from ..common.data.tables.values import date_of
 from ..common.errors import UserError
 from ..common.io.console import say
@@ -158,7 +158,7 @@ def _truth(card: ModelCard, table: Table) -> tuple[np.ndarray, np.ndarray, tuple
     target = card.columns.target
     rows = rows_with(table, target.name, as_class=bool(card.classes))
     if not card.classes:
-        return rows, (table.numbers(target.name)[rows] - target.mean) / target.scale, ()
+        return rows, (numbers_of(table, target)[rows] - target.mean) / target.scale, ()
     names, codes = table.column(target.name).take(rows).levels
     names = card.names_for(names)
     if len(names) > MAX_CLASSES or max(card.numbers(names)) < 0:

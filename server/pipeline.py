@@ -5,6 +5,7 @@ import time
 
 from ..common.errors import UserError
 from ..common.io.console import duration, say
+from ..common.io.disk import remove_file
 from ..common.metrics.scores import Scores
 from ..common.model.file import EARLY_MODEL_FILE
 from ..common.model.patches import LostPatchError
@@ -71,7 +72,7 @@ def _start_over(run: RunContext, cause: str) -> None:
     """Go back to the handshake, since the classes and every model so far rest on what is no longer so."""
     say(f"{cause}, so the run starts over.")
     run.state.start_over()
-    (run.folder.path / EARLY_MODEL_FILE).unlink(missing_ok=True)
+    remove_file(run.folder.path / EARLY_MODEL_FILE)
     run.save()
 
 
@@ -80,7 +81,7 @@ def _publish(run: RunContext) -> None:
     state = run.state
     noun = run.plan.noun
     save_model(run.model(), run.folder.path)
-    (run.folder.path / EARLY_MODEL_FILE).unlink(missing_ok=True)
+    remove_file(run.folder.path / EARLY_MODEL_FILE)
     state.test_scores = run.test.scores(run.model()) if run.test else None
     state.finished = True
     state.activity = "handing out the model"

@@ -10,6 +10,7 @@ from typing import Any
 from ..common.config.plan import ATTENDANCE_KEYS, FILE_KEYS, Plan
 from ..common.errors import UserError
 from ..common.io.console import say
+from ..common.io.disk import make_folder
 from ..common.io.files import LOCK_FILE, exclusive_use, is_locked, require_known_format
 from .checkpoint import SUMMARY_FILE, RunFolder
 from .contributions.record import load_record
@@ -36,7 +37,7 @@ def open_run(
     favour = load_record(plan.favour).favour() if plan.favour else {}
     wanted = RunState(plan=plan, source=source, start_key=start_key, favour=favour)
     folder = RunFolder(out or _default_folder(wanted))
-    folder.path.mkdir(parents=True, exist_ok=True)
+    make_folder(folder.path)
     with exclusive_use(folder.path, f"Another run is using {folder.path}. Stop it, or choose another --out."):
         state = folder.load()
         may_repeat = offer_again and state and not (_differences(state, wanted) and _makes_choices(plan))

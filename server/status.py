@@ -11,6 +11,7 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from ..common.io.credentials import server_folder
+from ..common.io.disk import remove_file
 from ..common.io.files import is_locked, write_atomically
 from .auth.invitations import invited_farms
 
@@ -46,8 +47,8 @@ def status_publisher() -> Iterator[Callable[[ServerStatus], None]]:
         with FileLock(lock):
             yield publish
     finally:
-        path.unlink(missing_ok=True)
-        lock.unlink(missing_ok=True)
+        remove_file(path)
+        remove_file(lock)
 
 
 def running_servers() -> list[ServerStatus]:

@@ -19,6 +19,7 @@ from ..common.config.plan import Plan
 from ..common.config.plan_file import load_plan
 from ..common.errors import UserError
 from ..common.io.console import log_to, no_progress, say
+from ..common.parallel import result_of
 from ..server.checkpoint import RunFolder
 from ..server.transport.client_manager import ClientManager, ResultT
 from .data.source import PartitionedData, Source
@@ -49,7 +50,7 @@ class _NodeClientManager(VirtualClientManager):
 
     def each(self, work: Callable[[str], ResultT], farms: Sequence[str]) -> Iterator[ResultT]:
         with ThreadPoolExecutor(FARMS_AT_ONCE) as pool:
-            yield from pool.map(work, farms)
+            yield from map(result_of, [pool.submit(work, farm) for farm in farms])
 
 
 class _AnyFarm(Client):

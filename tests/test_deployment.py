@@ -186,9 +186,7 @@ def test_a_standing_farm_sits_out_a_run_that_is_not_for_it(machine, farms):
     coop = machine()
     address = free_address()
     server = coop.server(address, "--target", "harvest", "--verbose")
-    script = (
-        "import farmfed.cli.client as cli, farmfed.client.app as app; app.SECONDS_BETWEEN_RUNS = 0.1; cli.main()"
-    )
+    script = "import farmfed.cli.client as cli, farmfed.client.app as app; app.SECONDS_BETWEEN_RUNS = 0.1; cli.main()"
     service = coop.start(sys.executable, "-c", script, "--service", "--data", farms["farm-1"], "--server", address)
     server.says("Leaving out")
     coop.client(farms["farm-2"], address).fails("The plan is for tables")

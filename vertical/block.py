@@ -66,7 +66,7 @@ class ColumnBlock:
             if not (poolable := [term for term, (_, level) in enumerate(terms) if level]):
                 require_keys(key_count, block.width)
                 raise UserError(
-                    f"Row {table.rows[key_of_row == key][0]} of {table.path} has a value unlike any other "
+                    f"Row {table.row_name(int(np.argmax(key_of_row == key)))} of {table.path} has a value unlike any other "
                     "key's, so the products could give that key's cells away. Mend or remove it, "
                     "or leave its column out with --exclude."
                 )
@@ -126,6 +126,7 @@ def describe_input(table: Table, name: str, kind: InputKind, key_of_row: np.ndar
     if (missing := np.isnan(values)).all() or np.nanstd(values) <= rounding_noise(float(np.nanmean(values))):
         return None
     return Input(
+        percent_is_fraction=True,
         name=name,
         kind=kind,
         mean=float(np.nanmean(values)),

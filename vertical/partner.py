@@ -148,7 +148,7 @@ class Partner(NumPyClient):
         for row, key in enumerate(keys_of(table, self._keys)):
             if key and (first := rows.setdefault(key, row)) != row and not self._are_equal(first, row):
                 raise UserError(
-                    f"Rows {table.rows[first]} and {table.rows[row]} of {table.path} have the same "
+                    f"Rows {table.row_name(first)} and {table.row_name(row)} of {table.path} have the same "
                     f"{' and '.join(self._keys)}. Keep one, or their average."
                 )
         return rows

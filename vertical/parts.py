@@ -15,6 +15,7 @@ from ..common.model.file import PART_FILE
 class ModelPart(PrivateFile):
     """The weights of one party's columns. The model's outputs are the sum of those of its parts."""
 
+    format_version: int = 2
     model: str
     """The model's random name, which is the same in all its parts."""
     keys: tuple[str, ...]

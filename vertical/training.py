@@ -118,7 +118,7 @@ def _targets(examples: Examples, rows: np.ndarray, key_of_row: np.ndarray) -> tu
         if values.std() <= rounding_noise(values.mean()):
             raise UserError(f"{name} is the same in all the joined rows, so there is nothing to learn.")
         return (
-            Input(name=name, mean=values.mean(), scale=values.std()),
+            Input(name=name, mean=values.mean(), scale=values.std(), percent_is_fraction=True),
             (),
             (values[:, None] - values.mean()) / values.std(),
         )

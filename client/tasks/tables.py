@@ -15,7 +15,7 @@ from ...common.config.plan import Plan
 from ...common.data.tables.examples import Examples, examples_in, read_table_for
 from ...common.data.tables.schema import FOLDS
 from ...common.data.tables.table import Table
-from ...common.data.tables.terms import terms_of
+from ...common.data.tables.terms import numbers_of, terms_of
 from ...common.errors import UserError
 from ...common.io.console import say
 from ...common.io.hashing import short_hash
@@ -108,7 +108,7 @@ class TableTask(TableData):
         if card.classes:
             return Split.by_rank(np.array(card.numbers(self.labels)), ranks, 0.5 / FOLDS)
         target = card.columns.target
-        standardised = (self.examples.table.numbers(plan.target or "") - target.mean) / target.scale
+        standardised = (numbers_of(self.examples.table, target) - target.mean) / target.scale
         return Split.by_rank(np.zeros(len(self.labels), int), ranks, 0.5 / FOLDS, standardised)
 
     def originals(self) -> np.ndarray:

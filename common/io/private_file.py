@@ -29,7 +29,8 @@ def load_private_file(kind: type[PrivateFileT], path: Path) -> PrivateFileT:
     """Read a record of the class `kind`, or raise a UserError if its file is damaged or too new."""
     content = path.read_bytes()
     try:
-        require_known_format(path, PrivateFile.model_validate_json(content).format_version, 1)
+        found = PrivateFile.model_validate_json(content).format_version
+        require_known_format(path, found, kind.model_fields["format_version"].default)
         return kind.model_validate_json(content)
     except ValidationError as error:
         raise UserError(f"{path} is damaged ({reason(error)}). Restore it from a backup, or remove it.") from None

@@ -12,7 +12,8 @@ from ..data.tables.schema import Schema
 from ..errors import UserError
 from ..io.files import require_known_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 differs only for tables, so a photo model is still written in format 1."""
 FLIPS = ((), (0, 1), (0,), (1,))
 """The axes that each view of a photo reverses."""
 CONVOLUTIONAL = "convolutional"
@@ -96,7 +97,8 @@ class ModelCard(_Section):
     def to_metadata(self) -> dict[str, str]:
         """Return the card as a file's metadata, in which each value is JSON."""
         sections = self.model_dump(mode="json", exclude={"preprocessing" if self.table else "table"})
-        return {key: json.dumps(section) for key, section in (sections | {"format_version": FORMAT_VERSION}).items()}
+        sections["format_version"] = FORMAT_VERSION if self.table else 1
+        return {key: json.dumps(section) for key, section in sections.items()}
 
     @property
     def outputs(self) -> int:

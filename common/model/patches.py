@@ -15,6 +15,7 @@ from pydantic import BaseModel, StringConstraints
 
 from ..arrays import Arrays, add_prefix, require_shapes
 from ..errors import BadMessageError
+from ..io.disk import remove_file
 from ..io.files import write_atomically
 from ..io.hashing import full_hash
 from ..protocol.compression import pack, unpack
@@ -115,7 +116,7 @@ class PatchStore:
                 is_needless = True
             if is_needless:
                 self._headers.pop(file.name, None)
-                file.unlink(missing_ok=True)
+                remove_file(file)
 
     def _header(self, version: str) -> _Header:
         if (header := self._headers.get(version)) is None:

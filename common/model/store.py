@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..errors import UserError
 from ..io.console import say
+from ..io.disk import remove_file
 from ..io.files import write_atomically
 from ..io.hashing import full_hash
 from .file import MODEL_FILE, load_model
@@ -25,11 +26,11 @@ def save_model(model: Model, folder: Path) -> Path:
         write_atomically(kept, earlier)
         say(f"The earlier model is kept as {kept}.")
     if model.card.table:
-        file.with_suffix(".onnx").unlink(missing_ok=True)
+        remove_file(file.with_suffix(".onnx"))
     else:
-        from .onnx.export import export_onnx  # Importing PyTorch takes seconds.
+        from .onnx.export import export_onnx, onnx_bytes  # Importing PyTorch takes seconds.
 
-        write_atomically(file.with_suffix(".onnx"), export_onnx(model, full_hash(content)).SerializeToString())
+        write_atomically(file.with_suffix(".onnx"), onnx_bytes(export_onnx(model, full_hash(content))))
     write_atomically(file, content)
     if file.parent != folder:
         say(f"This model is in {file.parent}, so that photos and tables each keep their own.")

@@ -49,7 +49,7 @@ def partition_table(source: Source, plan: Plan) -> PartitionedData:
         names, places = table.column(source.by).levels
         if "" in names:
             raise UserError(
-                f"Row {table.rows[places == names.index('')][0]} of {source.data} has no {source.by}, "
+                f"Row {table.row_name(int(np.argmax(places == names.index(''))))} of {source.data} has no {source.by}, "
                 "so it belongs to no farm. Fill it in."
             )
         partition = {

@@ -6,6 +6,7 @@ import os
 import pty
 import re
 import resource
+import signal
 import subprocess
 import sys
 from importlib.metadata import version
@@ -65,7 +66,7 @@ def test_a_server_and_an_invited_farm_keep_logs_without_secrets(machine, tmp_pat
     stopped = coop.server(address, *TABLE_RUN).says("Listening")
     until(lambda: "Listening" in (coop.folder / "run" / "server.log").read_text())
     stopped.terminate()
-    stopped.fails("Stopped.")
+    assert stopped.says("Stopped.").wait(30) == -signal.SIGTERM
     server = coop.server(address, *TABLE_RUN, "--verbose")
     client = farm.client(data, address, "--invite", code, "--trust-server", "--verbose")
     server.succeeds()

@@ -206,7 +206,9 @@ def test_a_farm_collects_its_model_with_its_stored_invitation(coop, restored):
     server = coop.start("farm-server", "--listen", address, "--out", "uncollected").says("Listening")
     hill.client("records.csv", address, "--trust-server", "--wait", 20).succeeds()
     server.succeeds()
-    assert hill.model("farm-model") == coop.model("uncollected") == model
+    assert coop.model("uncollected") == model
+    # The farm's file is written now, and so has a checksum.
+    assert hill.model("farm-model") == load_model(coop.folder / "uncollected").to_bytes()
 
 
 def test_an_old_code_joins_and_a_revoked_one_is_refused(coop, machine, recorded):

@@ -39,6 +39,8 @@ class Input(BaseModel):
     """Whether a missing value, besides being imputed with the mean, has an indicator term."""
     seen: tuple[float, float] | None = None
     """The range of values that the model learnt from."""
+    percent_is_fraction: bool = False
+    """Whether the text `12%` is 0.12. Models stored in format 1 lack this, and learnt from it as 12."""
 
     @property
     def width(self) -> int:

@@ -11,7 +11,10 @@ from .table import Table
 
 def numbers_of(table: Table, column: Input) -> np.ndarray:
     """Return an input's value in each row. A column that the table lacks is missing (NaN) in every row."""
-    return table.numbers(column.name, column.kind) if table.has(column.name) else np.full(len(table), np.nan)
+    if not table.has(column.name):
+        return np.full(len(table), np.nan)
+    as_learnt = table if column.percent_is_fraction else table.only([column.name]).with_whole_percentages()
+    return as_learnt.numbers(column.name, column.kind)
 
 
 def levels_of(table: Table, heading: str) -> tuple[list[str], np.ndarray]:

@@ -40,8 +40,9 @@ def initial_table_model(run: RunContext) -> InitialModel:
 
 def _schema(run: RunContext, farms: list[str]) -> Schema:
     kinds = _shared_columns(run, farms)
-    target = Input(name=run.plan.target or "", kind="category" if run.state.classes else "number")
-    numbers = [Input(name=name, kind=kind) for name, kind in kinds.items() if kind != "category"]
+    unscaled = partial(Input, percent_is_fraction=True)
+    target = unscaled(name=run.plan.target or "", kind="category" if run.state.classes else "number")
+    numbers = [unscaled(name=name, kind=kind) for name, kind in kinds.items() if kind != "category"]
     scaled = scaled_inputs(run, farms, numbers if run.state.classes else [*numbers, target])
     categories = common_categories(run, farms, [name for name, kind in kinds.items() if kind == "category"])
     usable = scaled | {

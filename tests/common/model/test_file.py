@@ -20,7 +20,7 @@ def test_the_model_file_describes_itself_and_is_written_the_same_each_time(simul
 
 
 def test_a_newer_or_damaged_model_is_explained(simulated, tmp_path):
-    safetensors.numpy.save_file({}, tmp_path / "newer", {"format_version": "2"})
+    safetensors.numpy.save_file({}, tmp_path / "newer", {"format_version": "3"})
     (tmp_path / "cut").write_bytes((simulated / "model.safetensors").read_bytes()[:-9])
     with pytest.raises(UserError, match="Upgrade farmfed"):
         load_model(tmp_path / "newer")
@@ -34,7 +34,7 @@ def test_a_model_with_a_hole_is_refused_by_name(simulated, tmp_path, name):
         export(simulated, tmp_path / name, int8=True)
     else:
         shutil.copy(simulated / name, tmp_path)
-    punch_hole(tmp_path / name, 512, at=0.7)
+    punch_hole(tmp_path / name, 2**16, at=0.3)
     with pytest.raises(UserError, match=f"{name} is damaged .*checksum"):
         load_onnx_model(tmp_path / name)
 

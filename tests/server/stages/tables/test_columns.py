@@ -12,7 +12,7 @@ from farmfed.field.tables import predict_rows
 from farmfed.simulation import simulate as simulation
 
 HONEST = ["nitrogen", "rain", "site", "variety", "year"]
-SIZES_AND_STEPS = [(5_700_000, 1), (52.123456, 1e-7), (1.7e9, 1e-3), (-9e11, 1), (0, 1e-18)]
+SIZES_AND_STEPS = [(5_700_000, 1), (52.123456, 1e-7), (1.7e9, 1e-3), (-9e11, 0.01), (0, 1e-18)]
 
 
 @pytest.fixture(autouse=True)
