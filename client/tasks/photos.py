@@ -1,6 +1,7 @@
 """Photos as a farm's task."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from torch import Tensor
@@ -51,6 +52,11 @@ class PhotoTask(Task):
         self._ranks = held_out_order(photos, self._pictures)
         self._photos = photos
         self._cache = cache
+
+    @cached_property
+    def content_key(self) -> str:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """Cover which photos are held out too, since a manifest's groups change that."""
+        return full_hash(self.stamp.encode() + self._ranks.tobytes())
 
     def prepare(self, plan: Plan) -> None:
         if plan.target:

@@ -48,7 +48,7 @@ def axis(values: Sequence[float], length: float, *, whole: bool = False) -> Axis
         step = max(step, 1)
     first = math.floor(low / step + 1e-9)
     last = max(math.ceil(high / step - 1e-9), first + 1)
-    return Axis([float(f"{tick * step:.12g}") for tick in range(first, last + 1)], length)
+    return Axis([round(tick * step, -math.floor(math.log10(power))) for tick in range(first, last + 1)], length)
 
 
 def scatter(cells: Sequence[Sequence[float]]) -> tuple[Axis, list[tuple[float, float, float]]]:

@@ -16,6 +16,7 @@ import safetensors.numpy
 from processes import free_address
 
 from farmfed.api import load_model
+from farmfed.common.model.file import load_model as read_model_file
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 # Another CPU adds in another order, which shows more after a network's many layers, and most after training.
@@ -208,7 +209,7 @@ def test_a_farm_collects_its_model_with_its_stored_invitation(coop, restored):
     server.succeeds()
     assert coop.model("uncollected") == model
     # The farm's file is written now, and so has a checksum.
-    assert hill.model("farm-model") == load_model(coop.folder / "uncollected").to_bytes()
+    assert hill.model("farm-model") == read_model_file(coop.folder / "uncollected").to_bytes()
 
 
 def test_an_old_code_joins_and_a_revoked_one_is_refused(coop, machine, recorded):

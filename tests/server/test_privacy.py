@@ -6,11 +6,13 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from records import harvests, learnt, saved
 from scipy.stats import chisquare
-from virtual import vanishing_after, with_payload
+from virtual import SecAggClientManager, tamper_with, vanishing_after, with_payload
 
 from farmfed.common.errors import UserError
 from farmfed.server.aggregation.dispatch import payload_of
+from farmfed.simulation import simulate as simulation
 from farmfed.simulation.data.leaves import draw_folder
 
 SUMS = {"class_counts", "moments", "product", "sizes", "update", "score", "review", "sketch_moments", "distances"}
@@ -103,3 +105,26 @@ def test_a_farms_revision_cannot_be_worked_out_from_its_photos(in_process):
         with pytest.raises(KeyboardInterrupt):
             in_process(out, {"farm-1": listen})
     assert len(revisions) == 2, "the same photos give the same revision within a run, and another in the next"
+
+
+def test_all_that_the_server_receives_from_a_table(tmp_path, monkeypatch):
+    told = defaultdict(set)
+    masked = defaultdict(set)
+
+    def listen(request, reply):
+        told[request["kind"]] |= reply.metrics.keys()
+        if payload_of(reply):
+            masked[request["kind"]].add(bool(request["masking"]))
+        return reply
+
+    def listened_to(*arguments):
+        clients = SecAggClientManager(*arguments)
+        tamper_with(clients.farms["east"], listen)
+        return clients
+
+    monkeypatch.setattr(simulation, "VirtualClientManager", listened_to)
+    learnt(saved(harvests(), tmp_path / "all.csv"), by="site")
+    assert [kind for kind, keys in told.items() if keys] == ["handshake"]
+    sums = {"column_moments", "category_counts", "category_names", "leakage", "gram", "table_review"}
+    assert {kind for kind, how in masked.items() if how == {True}} == sums
+    assert masked.keys() - sums <= {"keys", "shares", "unmask"}

@@ -8,6 +8,7 @@ import numpy as np
 from ....common.arrays import Arrays
 from ....common.dp.noise import STEPS_PER_UNIT, noise_width
 from ....common.io.console import OnProgress, no_progress, progress, say
+from ....common.metrics.intervals import share_interval
 from ....common.metrics.scores import Scores
 from ....common.model.readout import USUAL_MAGNITUDE, ReadOut
 from ....common.protocol.requests.dp import (
@@ -153,7 +154,8 @@ def _scored(run: RunContext, descent: NoisySolveState, version: str) -> tuple[Sc
     accuracy = right / (right + wrong)
     confidence = np.minimum.accumulate(total[2:] * math.sqrt(len(total[2:])) / descent.examples)
     temperature = math.exp(np.interp(-min(accuracy, 0.97), -confidence, np.log(SCORE_TEMPERATURES)))
-    return Scores(accuracy=accuracy, scored_examples=round(right + wrong)), temperature
+    interval = share_interval(accuracy, right + wrong, noise)
+    return Scores(accuracy=accuracy, accuracy_interval=interval, scored_examples=round(right + wrong)), temperature
 
 
 def _noisy_sum(

@@ -28,6 +28,7 @@ def test_a_private_run_learns_tells_nothing_else_and_pays_for_repeats(in_process
     assert 98.3 < summary["epsilon_spent"] <= 100.000001
     # The summary's score has noise of its own, so the model is also scored exactly, on other photos.
     assert summary["accuracy"] > 0.65
+    assert summary["accuracy_interval"][0] < summary["accuracy"] <= summary["accuracy_interval"][1]
     unseen = read_photos(list_photos(leaves / "test"), None)
     assert evaluate(load_onnx_model(tmp_path / "run"), unseen).accuracy > 0.8
     assert (summary["per_class_f1"], summary["farms"]["farm-1"]["examples"]) == ({}, None)
