@@ -65,8 +65,9 @@ class ColumnBlock:
             ]
             if not (poolable := [term for term, (_, level) in enumerate(terms) if level]):
                 require_keys(key_count, block.width)
+                row = table.row_name(int(np.argmax(key_of_row == key)))
                 raise UserError(
-                    f"Row {table.row_name(int(np.argmax(key_of_row == key)))} of {table.path} has a value unlike any other "
+                    f"Row {row} of {table.path} has a value unlike any other "
                     "key's, so the products could give that key's cells away. Mend or remove it, "
                     "or leave its column out with --exclude."
                 )

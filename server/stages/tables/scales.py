@@ -60,7 +60,9 @@ def scaled_inputs(run: RunContext, farms: list[str], inputs: list[Input]) -> dic
 
 def _magnified(column: Input, mean: float, scale: float) -> Input:
     """Give a column another mean and scale, which are stated in its present units."""
-    return Input(**dict(column) | {"mean": column.mean + column.scale * mean, "scale": column.scale * scale})
+    return Input.model_validate(
+        dict(column) | {"mean": column.mean + column.scale * mean, "scale": column.scale * scale}
+    )
 
 
 def _moments(run: RunContext, farms: list[str], inputs: list[Input], *, squares: bool) -> list[_ColumnMoments]:
