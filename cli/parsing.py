@@ -86,7 +86,9 @@ class Commands:
 
 def add_layout_option(parser: argparse.ArgumentParser) -> None:
     """Add `--layout`, for a command that reads folders of photos."""
-    parser.add_argument("--layout", choices=get_args(Layout), help="What the folders name, where that is not evident")
+    layouts = get_args(Layout)
+    explanation = f"What the folders name, where that is not evident: {', '.join(layouts)}"
+    parser.add_argument("--layout", choices=layouts, metavar="LAYOUT", help=explanation)
 
 
 def add_verbose_option(parser: argparse.ArgumentParser) -> None:

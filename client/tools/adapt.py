@@ -10,7 +10,7 @@ from ...common.config.plan import Plan
 from ...common.data.images.catalogue import Photo
 from ...common.data.images.copies import picture_hashes
 from ...common.data.images.features import FeatureExtractor
-from ...common.data.images.holdout import held_out_order, unit_hashes
+from ...common.data.images.holdout import cross_fit_units, held_out_order
 from ...common.errors import UserError
 from ...common.io.cache import Cache
 from ...common.io.console import say
@@ -46,7 +46,7 @@ def adapt(start: Model, photos: Sequence[Photo], cache: Cache) -> Adaptation:
     photos, truth = _usable(start, photos)
     classes = start.card.classes
     pictures = picture_hashes(photos)
-    units = unit_hashes(photos, pictures)
+    units = cross_fit_units(photos, pictures)
     if len(set(units)) < 2 or len(set(pictures)) < FEWEST_PHOTOS:
         raise UserError(f"Adapting needs {FEWEST_PHOTOS} different photos of the model's classes, in over one group.")
     features = FeatureExtractor(start, cache).each(photos)

@@ -32,6 +32,7 @@ def test_predict_and_evaluate_need_only_the_model_file(machine, simulated, leave
     assert scores.pop("calibration_error") == pytest.approx(summary["calibration_error"], abs=0.002)
     for name, curve in scores.pop("roc").items():
         assert curve["auc"] == pytest.approx(summary["roc"][name]["auc"], abs=0.005)
+    assert (scores.pop("copies_left_out"), summary["copies_left_out"]) == (None, 0)
     assert scores == {key: summary[key] for key in scores}
     assert scores["accuracy"] == right
 

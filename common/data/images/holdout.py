@@ -61,6 +61,12 @@ def held_out_order(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
     return np.where(shares > 0, shares.cumsum() - shares, NEVER)[unit]
 
 
+def cross_fit_units(photos: Sequence[Photo], pictures: np.ndarray) -> np.ndarray:
+    """Return for each photo a number that it shares with those to leave out with it: its group, outing or copies."""
+    has_outings = any(photo.taken for photo in photos) and not any(photo.group for photo in photos)
+    return held_out_order(photos, pictures) if has_outings else unit_hashes(photos, pictures)
+
+
 def outing_of(photo: Photo) -> str:
     """Name a photo's outing, which is the hour of the clock in which it was taken, or return "" if it has no time."""
     return photo.taken.isoformat(timespec="hours") if photo.taken else ""

@@ -26,6 +26,8 @@ INSTRUCTIONS = FitIns(Parameters([], "numpy.ndarray"), {"reply_limit": 100})
 @contextmanager
 def interrupted():
     """Press Ctrl-C as on Windows, where it wakes no wait on a lock, and require that the block ends soon."""
+    # A process that was started in the background ignores the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.3, _thread.interrupt_main).start()
     started = time.monotonic()
     with pytest.raises(KeyboardInterrupt):

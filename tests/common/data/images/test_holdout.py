@@ -12,7 +12,7 @@ from photo_runs import run
 from farmfed.client.tasks.photos import PhotoTask
 from farmfed.common.config.plan import Plan
 from farmfed.common.data.images.catalogue import Photo
-from farmfed.common.data.images.holdout import held_out_order
+from farmfed.common.data.images.holdout import cross_fit_units, held_out_order
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 60)), min_size=1, max_size=60))
@@ -96,3 +96,10 @@ def test_a_farm_holds_out_by_outing_but_by_the_file_alone_under_differential_pri
     assert (
         len({task.split(card, Plan(recipe="quick", epsilon=8, classes=("rust", "healthy"))).key for task in tasks}) == 1
     )
+
+
+def test_a_cross_fit_leaves_out_whole_outings():
+    photos = [photo for day in range(6) for photo in outing(day, 8)]
+    units = cross_fit_units(photos, pictures_of(photos)).reshape(6, 8)
+    assert (units == units[:, :1]).all()
+    assert len(set(units[:, 0])) == 6
