@@ -21,10 +21,12 @@ def with_checksum(content: bytes) -> bytes:
 
 def require_intact(content: bytes) -> None:
     """Raise `DamagedError` if a file does not match its checksum. One that was written without any passes."""
-    before, mark, rest = content.partition(_MARK)
-    if mark:
-        digest = hashlib.sha256(before)
-        digest.update(mark + _BLANK_DIGITS)
-        digest.update(memoryview(rest)[len(_BLANK_DIGITS) :])
-        if not rest.startswith(digest.hexdigest().encode()):
-            raise DamagedError("it does not match its checksum")
+    if (place := content.find(_MARK)) < 0:
+        return
+    start = place + len(_MARK)
+    end = start + len(_BLANK_DIGITS)
+    digest = hashlib.sha256()
+    for part in (memoryview(content)[:start], _BLANK_DIGITS, memoryview(content)[end:]):
+        digest.update(part)
+    if content[start:end] != digest.hexdigest().encode():
+        raise DamagedError("it does not match its checksum")

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 
@@ -23,15 +24,14 @@ class OnnxModel:
     Args:
         graph: The content of the ONNX file.
         name: What errors call that file.
-        cores: How many cores work on each photo.
     """
 
-    def __init__(self, graph: bytes, name: object, cores: int = 1) -> None:
+    def __init__(self, graph: bytes, name: object) -> None:
         self._graph = graph
         self._name = name
         try:
             require_intact(graph)
-            self._session = session_of(graph, cores)
+            self._session = session_of(graph)
             metadata = dict(self._session.get_modelmeta().custom_metadata_map)
             self.source = json.loads(metadata.pop("source", "null"))
             """The hash of the model file that the graph was exported from."""
@@ -44,7 +44,9 @@ class OnnxModel:
     @cached_property
     def on_all_cores(self) -> "OnnxModel":
         """The same model, for photos that come one at a time."""
-        return OnnxModel(self._graph, self._name, WORKERS)
+        twin = copy(self)
+        twin._session = session_of(self._graph, WORKERS)
+        return twin
 
     def __call__(self, pixels: np.ndarray) -> Outputs:
         """Diagnose one photo, given as rows x columns x RGB bytes."""
