@@ -8,7 +8,10 @@ from processes import free_address
 from records import harvests, saved
 from virtual import stopping_at
 
+from farmfed.common.data.images.catalogue import list_photos, read_photos
+from farmfed.common.io.cache import Cache
 from farmfed.common.model.file import load_model
+from farmfed.field.evaluate import evaluate_cached
 
 TRUSTED = {"privacy": "trusted-server", "recipe": "quick"}
 
@@ -33,16 +36,18 @@ def test_mended_labels_give_the_model_of_a_fresh_run(in_process, swapped, capsys
     assert mended.to_bytes() == in_process("fresh", **TRUSTED)[0].to_bytes()
 
 
-def test_under_masks_the_sums_before_and_after_differ_by_more_than_the_change(in_process, swapped, capsys):
+def test_under_masks_the_sums_before_and_after_differ_by_more_than_the_change(in_process, swapped, leaves, capsys):
     with pytest.raises(KeyboardInterrupt):
         in_process("run", {"farm-3": stopping_at("product", 8)}, folders=swapped, recipe="quick")
     retakes = []
-    _, summary = in_process(
+    model, _ = in_process(
         "run", {"farm-3": lambda request, reply: retakes.append(request.get("retake")) or reply}, recipe="quick"
     )
     assert "each leaves a secret tenth" in capsys.readouterr().err
     assert sum(map(bool, retakes)) > 10
-    assert summary["accuracy"] > 0.8
+    # Only ten photos are held out, and the secret tenth differs each time, so the test photos tell.
+    accuracy = evaluate_cached(model, read_photos(list_photos(leaves / "test"), None), Cache()).accuracy
+    assert accuracy > 0.9
 
 
 def test_renamed_classes_are_agreed_on_again(in_process, farms, tmp_path):
