@@ -108,21 +108,19 @@ class FarmApp:
         while True:
             say(f"Waiting for the next run on {self._settings.server}.")
             self._announce_log()
-            self._connection.await_server()
+            certificate = self._connection.await_server()
             self._was_dismissed = False
-            certificate = None
             try:
-                certificate = fetch_certificate(self._settings.server)
                 yield self.one_run()
             except InvitationRefusedError:
                 raise
-            except (UserError, OSError, LinkDownError) as error:
+            except (UserError, OSError) as error:
                 say(str(error))
             time.sleep(SECONDS_BETWEEN_RUNS)
             if self._was_dismissed:
                 self._sit_out_the_run(certificate)
 
-    def _sit_out_the_run(self, certificate: Certificate | None) -> None:
+    def _sit_out_the_run(self, certificate: Certificate) -> None:
         """Wait until the server stops or shows the fresh certificate of a new start, but not for long."""
         deadline = time.monotonic() + SECONDS_TO_SIT_OUT
         with suppress(LinkDownError):

@@ -66,19 +66,18 @@ class Connection:
         """Return a lock for a `with` block, which keeps a second process from running as this farm."""
         return exclusive_use(self.folder, f"Another farm-client is using {self._data}. Stop it, or give --name.")
 
-    def await_server(self) -> None:
-        """Wait, with no time limit, until something presents a certificate at the server's address."""
+    def await_server(self) -> x509.Certificate:
+        """Wait, with no time limit, until something presents a certificate at the server's address, and return that."""
         last_cause = None
-        for pause in _pauses():
+        pauses = _pauses()
+        while True:
             try:
-                fetch_certificate(self._server)
+                return fetch_certificate(self._server)
             except LinkDownError as error:
                 if str(error) != last_cause:
                     last_cause = str(error)
                     say(f"Cannot reach {self._server} yet: {last_cause}.")
-                time.sleep(pause)
-            else:
-                return
+                time.sleep(next(pauses))
 
     def run(self, farm: NumPyClient, jobs: JobRunner, watcher: ConnectionWatcher) -> None:
         """Run the server's jobs until the farm is done, reconnecting whenever the connection breaks.
