@@ -11,9 +11,9 @@ import polars as pl
 
 from ..common.class_names import MAX_CLASSES, class_numbers, unknown_classes
 from ..common.config.plan import Plan
-from ..common.data.tables.cells import heading_key
 from ..common.data.tables.column import Column
 from ..common.data.tables.examples import read_table_for, rows_with
+from ..common.data.tables.headings import heading_key
 from ..common.data.tables.schema import Input, Schema
 from ..common.data.tables.table import Table, read_table
 from ..common.data.tables.terms import numbers_of, out_of_range, terms_of

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...common.arrays import Arrays
-from ...common.data.tables.cells import heading_key
 from ...common.data.tables.examples import Examples, hash64
+from ...common.data.tables.headings import heading_key
 from ...common.data.tables.personal import may_leave
 from ...common.data.tables.schema import LONGEST_LEVEL, Input
 from ...common.data.tables.terms import levels_of, numbers_of

@@ -1,6 +1,5 @@
 """A table of records as a farm's task."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ...common.class_names import distinct_classes
 from ...common.config.plan import Plan
-from ...common.data.tables.examples import Examples, examples_in, read_table_for
+from ...common.data.tables.examples import examples_in, read_table_for
 from ...common.data.tables.schema import FOLDS
 from ...common.data.tables.table import Table
 from ...common.data.tables.terms import numbers_of, terms_of
@@ -62,7 +61,6 @@ class TableTask(TableData):
         self.tell = tell
         self._read = read
         self._plan: Plan | None = None
-        self._content_key = ""
         self._terms = lru_cache(1)(lambda inputs: terms_of(self.examples.input_table, inputs))
 
     @classmethod
@@ -86,13 +84,12 @@ class TableTask(TableData):
         self.tell(*self.examples.notes)
         self.labels = self.examples.labels
         self.stamp = short_hash(self.examples.fingerprints.tobytes())
-        self._content_key = _exact_hash(self.examples)
         self._plan = plan
         self._terms.cache_clear()
 
     @property
     def content_key(self) -> str:
-        return self._content_key
+        return self.examples.content_key
 
     def dataset_info(self) -> DatasetInfo:
         classes = distinct_classes(set(self.labels) - {""})
@@ -126,12 +123,3 @@ class TableTask(TableData):
         from .table_network import network_learner  # Importing PyTorch takes seconds.
 
         return network_learner(model, self.terms(model.card), plan)
-
-
-def _exact_hash(examples: Examples) -> str:
-    """Hash the rows, with their folds and with every digit of their numbers, which a row's fingerprint rounds."""
-    digest = hashlib.sha256(examples.fingerprints.tobytes() + examples.folds.tobytes())
-    for heading, kind in sorted((examples.inputs | {examples.plan.target or "": examples.target_kind}).items()):
-        if kind != "category":
-            digest.update(examples.table.numbers(heading, kind).tobytes())
-    return digest.hexdigest()

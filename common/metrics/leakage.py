@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..config.plan import Plan
-from ..data.tables.cells import heading_key
+from ..data.tables.headings import heading_key
 from ..data.tables.schema import Input
 from ..io.console import say
 from ..model.linear import centred, gram_of

@@ -11,8 +11,8 @@ from ...client.task import Task
 from ...client.tasks.tables import TableTask
 from ...common.class_names import distinct_classes
 from ...common.config.plan import Plan
-from ...common.data.tables.cells import heading_key
 from ...common.data.tables.examples import Examples, examples_in, read_table_for
+from ...common.data.tables.headings import heading_key
 from ...common.data.tables.table import Table
 from ...common.errors import UserError
 from ...common.io.console import counted, say

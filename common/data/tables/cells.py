@@ -11,10 +11,7 @@ from pathlib import Path
 import chardet
 
 from ...errors import UserError
-from .headings import ROWS_ABOVE_HEADER as ROWS_ABOVE_HEADER
-from .headings import Header, find_header
-from .headings import heading_key as heading_key
-from .missing import MISSING as MISSING
+from .headings import Header, find_header, heading_key
 from .workbook import Rows, read_sheets
 
 TEXT_SUFFIXES = {".csv", ".tsv", ".tab", ".txt"}

@@ -39,11 +39,25 @@ class Examples:
         """The table with the inputs alone, so that a withheld column counts as missing whatever the server requests."""
         return self.table.only(self.inputs)
 
+    @property
+    def _kinds(self) -> dict[str, str]:
+        """The kind of each input and of the target, by heading."""
+        return self.inputs | {self.plan.target or "": self.target_kind}
+
+    @cached_property
+    def content_key(self) -> str:
+        """A hash of the rows, with their folds and with every digit of their numbers, which a fingerprint rounds."""
+        digest = hashlib.sha256(self.fingerprints.tobytes() + self.folds.tobytes())
+        for heading, kind in sorted(self._kinds.items()):
+            if kind != "category":
+                digest.update(self.table.numbers(heading, kind).tobytes())
+        return digest.hexdigest()
+
     @cached_property
     def fingerprints(self) -> np.ndarray:
         """A 64-bit hash of each row, which does not depend on the columns' order or the cells' spelling."""
         total = np.zeros(len(self.table), np.uint64)
-        for heading, kind in (self.inputs | {self.plan.target or "": self.target_kind}).items():
+        for heading, kind in self._kinds.items():
             if kind == "category":
                 names, codes = levels_of(self.table, heading)
                 bits = np.array([hash64(name) for name in names], np.uint64)[codes]

@@ -7,7 +7,7 @@ on to the next byte, and only for a whole hash that is still common do they add 
 import numpy as np
 
 from ....common.arrays import Arrays
-from ....common.data.tables.cells import heading_key
+from ....common.data.tables.headings import heading_key
 from ....common.data.tables.schema import MAX_LEVELS
 from ....common.limits import MIN_GROUP_SIZE
 from ....common.protocol.requests.tables import (

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ....common.class_names import distinct_classes
-from ....common.data.tables.cells import heading_key
+from ....common.data.tables.headings import heading_key
 from ....common.data.tables.schema import MAX_TERMS, Input, InputKind, Schema
 from ....common.errors import UserError
 from ....common.io.console import counted, say
