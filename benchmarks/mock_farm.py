@@ -10,7 +10,7 @@ from farmfed.client.callbacks import Callbacks
 from farmfed.client.consent import Consent
 from farmfed.client.context import Context, Patches
 from farmfed.client.farm_client import FarmClient
-from farmfed.client.handlers import SHARED_HANDLERS, readout, review
+from farmfed.client.handlers import SHARED_HANDLERS, ood, readout, review
 from farmfed.client.secagg import SecAggClient
 from farmfed.client.state import ClientState
 from farmfed.client.task import Split, Task
@@ -36,7 +36,7 @@ EXAMPLES = 20
 class MockFarm(Task, Callbacks):
     """A farm's task, learner and callbacks in one."""
 
-    handlers = {**SHARED_HANDLERS, **readout.HANDLERS, **review.HANDLERS}  # noqa: RUF012
+    handlers = {**SHARED_HANDLERS, **readout.HANDLERS, **ood.HANDLERS, **review.HANDLERS}  # noqa: RUF012
 
     def __init__(self, number: int) -> None:
         self.labels = ["healthy", "rust"] * (EXAMPLES // 2)

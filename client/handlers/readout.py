@@ -1,27 +1,19 @@
-"""A farm's parts of the sums that fit a photo model's read-out and its out-of-distribution detector."""
+"""A farm's parts of the sums that fit a photo model's read-out."""
 
 import numpy as np
 
 from ...common.arrays import Arrays
 from ...common.errors import BadMessageError
 from ...common.model.model import Model
-from ...common.model.ood import drift_notice, sketch_moments
 from ...common.protocol.compression import quantize_rows
-from ...common.protocol.requests.readout import (
-    DistancesRequest,
-    DriftRequest,
-    FeatureSumRequest,
-    MomentsRequest,
-    ProductRequest,
-    SketchMomentsRequest,
-)
+from ...common.protocol.requests.readout import FeatureSumRequest, MomentsRequest, ProductRequest
 from ..context import Context
 from ..feature_rows import Batches, FeatureRows
 from ..task import Handlers
 
 
 def _moments(request: MomentsRequest, context: Context) -> Arrays:
-    model, rows = _model_and_rows(request, context)
+    model, rows = model_and_rows(request, context)
     counts = np.zeros(len(model.card.classes), np.int64)
     total = np.zeros(model.readout.width)
     squares = np.zeros(model.readout.width)
@@ -37,7 +29,7 @@ def _product(request: ProductRequest, context: Context) -> Arrays:
         context.callbacks.on_step("Adding the held-out photos to it.")
     elif request.gradient:
         context.callbacks.on_step("Solving the read-out together, in short exchanges.")
-    model, rows = _model_and_rows(request, context)
+    model, rows = model_and_rows(request, context)
     directions = context.attached.get("directions", np.empty(0))
     has_terms = directions.shape[1:] in ((model.readout.width,), (2 * model.readout.width,))
     if not has_terms or (request.gradient and len(directions) != len(model.card.classes)):
@@ -46,32 +38,8 @@ def _product(request: ProductRequest, context: Context) -> Arrays:
     return quantize_rows("product", product) if request.plan.rounding and not context.masking else {"product": product}
 
 
-def _sketch_moments(request: SketchMomentsRequest, context: Context) -> Arrays:
-    model, rows = _model_and_rows(request, context)
-    return sketch_moments(model.readout.standardise(features) for features, _ in _subset(request, rows))
-
-
-def _distances(request: DistancesRequest, context: Context) -> Arrays:
-    model, rows = _model_and_rows(request, context)
-    return {"distances": model.classifier.distance_counts(features for features, _ in rows.held_out())}
-
-
-def _check_drift(request: DriftRequest, context: Context) -> None:
-    task = context.task
-    model = context.patches.model(request.model)
-    labels = task.split(model.card, request.plan).labels
-    learnt = context.state.learnt()
-    new = np.array([row for row, key in enumerate(task.keys) if labels[row] >= 0 and key not in learnt], int)
-    novelty: list[float] = []
-    with context.callbacks.working("Comparing new photos with last season's") as on_progress:
-        for features in task.features(model, request.plan, new):
-            novelty += model.novelty(features).tolist()
-            on_progress(len(novelty) / len(new))
-    if notice := drift_notice(np.array(novelty), "new photo" if learnt else "photo"):
-        context.callbacks.on_drift(notice)
-
-
-def _model_and_rows(request: FeatureSumRequest, context: Context) -> tuple[Model, FeatureRows]:
+def model_and_rows(request: FeatureSumRequest, context: Context) -> tuple[Model, FeatureRows]:
+    """Return the request's model, and the features of the photos that belong in its sum."""
     model, split = context.model_and_split(request)
     return model, context.feature_rows(request, model, split.without(np.isin(split.labels, request.without)))
 
@@ -83,7 +51,4 @@ def _subset(request: FeatureSumRequest, rows: FeatureRows) -> Batches:
 HANDLERS: Handlers = {
     MomentsRequest: _moments,
     ProductRequest: _product,
-    SketchMomentsRequest: _sketch_moments,
-    DistancesRequest: _distances,
-    DriftRequest: _check_drift,
 }

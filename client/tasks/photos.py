@@ -23,12 +23,12 @@ from ...common.parallel import WORKERS, batches, in_parallel
 from ...common.privacy import policy_of
 from ...common.protocol.requests.control import DatasetInfo
 from ..consent import DeclinedError
-from ..handlers import SHARED_HANDLERS, dp, readout, review
+from ..handlers import SHARED_HANDLERS, dp, ood, readout, review
 from ..task import Learner, Split, Task
 from ..training.augment import augmented
 from ..training.learner import NetworkLearner
 
-PHOTO_HANDLERS = {**SHARED_HANDLERS, **readout.HANDLERS, **review.HANDLERS, **dp.HANDLERS}
+PHOTO_HANDLERS = {**SHARED_HANDLERS, **readout.HANDLERS, **ood.HANDLERS, **review.HANDLERS, **dp.HANDLERS}
 
 
 class PhotoTask(Task):

@@ -6,7 +6,7 @@ from functools import partial
 from ....common.io.console import say
 from ....common.model.ood import SKETCH_WIDTH, OodDetector, fit_limits
 from ....common.protocol.compression import quantize_rows
-from ....common.protocol.requests.readout import DistancesRequest, SketchMomentsRequest
+from ....common.protocol.requests.ood import DistancesRequest, SketchMomentsRequest
 from ...run import RunContext, Stage
 from ..classes import too_rare
 from .season import last_detector

@@ -15,7 +15,7 @@ from ....common.model.model import Model
 from ....common.model.ood import EXCLUDED, OodDetector
 from ....common.model.patches import make_patch
 from ....common.model.readout import ReadOut
-from ....common.protocol.requests.readout import DriftRequest
+from ....common.protocol.requests.ood import DriftRequest
 from ...run import RunContext, Stage
 from ...state import StageState
 
