@@ -22,8 +22,8 @@ from ..common.model.patches import PatchStore
 from ..common.privacy import Trust
 from ..common.protocol.link import Address
 from ..common.secagg.crypto import Cryptography
-from .accountant import PrivacyAccountant
 from .consent import Consent
+from .consent.accountant import PrivacyAccountant
 from .console_reporter import ConsoleReporter
 from .context import Context
 from .farm_client import FarmClient

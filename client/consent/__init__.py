@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from ..common.config.plan import STRATEGY_NAMES, Plan
-from ..common.config.plugins import added_strategies
-from ..common.privacy import Trust, policy_of
-from ..common.protocol.request import PlanRequest
-from ..common.secagg.neighbourhood import Masking
+from ...common.config.plan import STRATEGY_NAMES, Plan
+from ...common.config.plugins import added_strategies
+from ...common.privacy import Trust, policy_of
+from ...common.protocol.request import PlanRequest
+from ...common.secagg.neighbourhood import Masking
+from ..task import Task
 from .accountant import PrivacyAccountant
-from .task import Task
 
 
 class DeclinedError(Exception):

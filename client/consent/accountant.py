@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..common.dp.accounting import epsilon_of, rho_for
-from ..common.io.private_file import PrivateFile, load_private_file
-from ..common.privacy import policy_of
-from ..common.protocol.request import PlanRequest, SumRequest
+from ...common.dp.accounting import epsilon_of, rho_for
+from ...common.io.private_file import PrivateFile, load_private_file
+from ...common.privacy import policy_of
+from ...common.protocol.request import PlanRequest, SumRequest
 
 DELTA = 1e-5
 SAMPLE = 64
