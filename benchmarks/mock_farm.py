@@ -11,8 +11,6 @@ from farmfed.client.consent import Consent
 from farmfed.client.context import Context, Patches
 from farmfed.client.farm_client import FarmClient
 from farmfed.client.handlers import SHARED_HANDLERS, ood, readout, review
-from farmfed.client.secagg import SecAggClient
-from farmfed.client.state import ClientState
 from farmfed.client.task import Split, Task
 from farmfed.client.transport.channel import answer_polls, fetch_certificate
 from farmfed.client.transport.jobs import JobRunner
@@ -25,7 +23,6 @@ from farmfed.common.model.trainable import trainable_arrays
 from farmfed.common.parallel import reuse_memory
 from farmfed.common.privacy import Trust
 from farmfed.common.protocol.link import PROTOCOL, Greeting, parse_address
-from farmfed.common.protocol.requests.control import DatasetInfo
 from farmfed.common.secagg.crypto import Cryptography
 from farmfed.server.auth.identity import local_key
 from farmfed.strategies.local import Training
@@ -41,7 +38,7 @@ class MockFarm(Task, Callbacks):
     def __init__(self, number: int) -> None:
         self.labels = ["healthy", "rust"] * (EXAMPLES // 2)
         self.keys = [f"{number}-{row}" for row in range(EXAMPLES)]
-        self.stamp = f"{number:x}"
+        self.stamp = self.content_key = f"{number:x}"
         self.has_model = False
         self._rng = np.random.default_rng(number)
         self._ranks = self._rng.random(EXAMPLES)
@@ -49,8 +46,10 @@ class MockFarm(Task, Callbacks):
 
     def prepare(self, plan: Plan) -> None: ...
 
-    def dataset_info(self) -> DatasetInfo:
-        return DatasetInfo(examples=EXAMPLES, classes=("healthy", "rust"))
+    def identities(self) -> np.ndarray:
+        return np.arange(EXAMPLES, dtype=np.uint64)
+
+    def keep_only(self, rows: np.ndarray) -> None: ...
 
     def describe_run(self, card: ModelCard, plan: Plan) -> str:
         return ""
@@ -90,9 +89,7 @@ def play(number: int, address: str, patches: Patches, folder: Path) -> bool:
     """Take part in a run as one farm, and tell whether it got the model."""
     folder.mkdir()
     mock = MockFarm(number)
-    consent = Consent(Trust(trusts_server=True))
-    secagg = SecAggClient(Cryptography(), folder, consent)
-    farm = FarmClient(Context(mock, patches, ClientState(folder), mock, consent, secagg))
+    farm = FarmClient(Context.of_farm(mock, patches, folder, mock, Consent(Trust(trusts_server=True)), Cryptography()))
     jobs = JobRunner(folder)
     server = parse_address(address)
     greeting = Greeting(protocol=PROTOCOL, secret=local_key().secret, name=folder.name, installation="bench")

@@ -27,8 +27,6 @@ from .consent.accountant import PrivacyAccountant
 from .console_reporter import ConsoleReporter
 from .context import Context
 from .farm_client import FarmClient
-from .secagg import SecAggClient
-from .state import ClientState
 from .task import Task
 from .transport.channel import InvitationRefusedError, LinkDownError, fetch_certificate
 from .transport.connection import Connection
@@ -90,8 +88,7 @@ class FarmApp:
             if not self._has_records:
                 reporter.on_plan(Plan())  # The notice comes before the farm first connects.
             self._announce_log()
-            secagg = SecAggClient(Cryptography(), self._folder, consent)
-            farm = FarmClient(Context(task, patches, ClientState(self._folder), reporter, consent, secagg))
+            farm = FarmClient(Context.of_farm(task, patches, self._folder, reporter, consent, Cryptography()))
             try:
                 self._connection.run(farm, jobs, reporter)
             finally:

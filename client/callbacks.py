@@ -6,6 +6,7 @@ from ..common.config.plan import Plan
 from ..common.io.console import OnProgress, no_progress
 from ..common.metrics.gain import Gain
 from ..common.model.model import Model
+from .protection.cohort import Cohort
 from .task import Split
 
 
@@ -18,6 +19,9 @@ class Callbacks:
 
     def on_plan(self, plan: Plan) -> None:
         """The farm is about to answer a request under this plan."""
+
+    def on_cohort(self, cohort: Cohort) -> None:
+        """The farm's next sums are taken with these farms."""
 
     def on_model(self, plan: Plan, model: Model, split: Split) -> None:
         """The farm is about to work on the run's model, with its examples split so."""

@@ -17,6 +17,7 @@ from ..common.privacy import policy_of
 from ..common.protocol.link import LARGEST_PIECE
 from .callbacks import Callbacks
 from .consent import Consent
+from .protection.cohort import Cohort
 from .task import Split, Task
 
 SECONDS_TO_HALFWAY = 600
@@ -46,6 +47,7 @@ class ConsoleReporter(Callbacks):
         self._gain: Gain | None = None
         self._notice: list[str] = []
         self._said: set[str] = set()
+        self._met: set[str] = set()
         self._first_round: tuple[int, float] | None = None
         self._download = ExitStack()
         self._on_download: OnProgress = no_progress
@@ -80,6 +82,15 @@ class ConsoleReporter(Callbacks):
                 say("This run's plan changes what is shared.")
             say(*notice)
             self._notice = notice
+
+    def on_cohort(self, cohort: Cohort) -> None:
+        if not self._met:
+            say(f"This farm's key is {cohort.me.fingerprint}.")
+            self._met.add(cohort.me.key)
+        if others := [peer for peer in cohort.roster.peers if peer.key not in self._met]:
+            named = ", ".join(f"{peer.name} ({peer.fingerprint})" for peer in others)
+            say(f"{'Taking part with' if len(self._met) == 1 else 'Now also with'}: {named}.")
+            self._met |= {peer.key for peer in others}
 
     def on_model(self, plan: Plan, model: Model, split: Split) -> None:
         self.on_notice(self._task.describe_run(model.card, plan))

@@ -17,7 +17,7 @@ from ..common.protocol.request import PlanRequest, Request, SumRequest, from_flo
 from ..common.secagg.neighbourhood import Masking
 from .consent import DeclinedError
 from .context import Context
-from .secagg import StaleSessionError
+from .protection.cohort import StaleSessionError
 
 Metrics = dict[str, Scalar]
 
@@ -64,6 +64,7 @@ def _reply(request: Request, context: Context, revision: str) -> tuple[bytes | b
     context.consent.require(request, context.masking)
     context.task.prepare(request.plan)
     context.callbacks.on_plan(request.plan)
+    context.batches.admit(context.task, request.plan, context.callbacks.on_notice)
     if request.expects_same_data and revision != context.revision(request.plan):
         return _without_reply(changed=True)
     if request.needed_model and (missing := context.patches.first_missing(request.needed_model)):
@@ -79,6 +80,8 @@ def _reply(request: Request, context: Context, revision: str) -> tuple[bytes | b
 def _protected(request: SumRequest, arrays: Arrays, context: Context) -> bytes | bytearray:
     """Encode a farm's part of a sum, with the noise and the masks that the plan calls for, and account for it."""
     policy = policy_of(request.plan)
+    context.cohort_number(request.plan, context.cohort(request).roster.digest)
+    context.batches.record()
     arrays = policy.protect(request, arrays)
     payload = context.secagg.masked(arrays, context.masking, policy.noise_quorum) if context.masking else pack(arrays)
     if context.consent.accountant:

@@ -1,11 +1,8 @@
 """What a farm must remember between requests, kept on disk so that a power cut loses nothing."""
 
-import secrets
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 from safetensors import safe_open
 
 from ..common.arrays import Arrays
@@ -14,7 +11,6 @@ from ..common.io.console import say
 from ..common.io.disk import remove_file
 from ..common.io.files import write_atomically
 from ..common.io.tensor_file import decode_tensors, encode_tensors
-from ..common.secagg.crypto import KEY_BYTES, derive_key, keystream
 
 FORMAT_VERSION = 1
 
@@ -63,29 +59,18 @@ class ClientState:
         for path in self.folder.glob("*.note"):
             remove_file(path)
 
+    @property
+    def has_finished_a_run(self) -> bool:
+        """Whether the farm has ever been handed a model."""
+        return self._learnt.exists()
+
     def learnt(self) -> set[str]:
         """Return the keys of the examples that this farm had when a run last finished."""
-        return set(self._learnt.read_text("ascii", "replace").split()) if self._learnt.exists() else set()
+        return set(self._learnt.read_text("ascii", "replace").split()) if self.has_finished_a_run else set()
 
     def keep_learnt(self, keys: Sequence[str]) -> None:
         """Store the keys that `learnt` will return."""
         write_atomically(self._learnt, "\n".join(keys).encode())
-
-    def secret_uniforms(self, purpose: str, count: int) -> np.ndarray:
-        """Draw numbers in [0, 1) that only this farm can know. Within a run, the same purpose gives the same ones."""
-        return np.frombuffer(keystream(derive_key(self._secret, purpose), 4 * count), "<u4") / 2**32
-
-    def secret_hash(self, text: str) -> str:
-        """Hash a text so that no one else can test a guess at it. Within a run, the same text gives the same hash."""
-        return derive_key(self._secret, f"hash {text}").hex()[:16]
-
-    @cached_property
-    def _secret(self) -> bytes:
-        path = self.folder / "secret.note"
-        # Damage leaves it short, or full of one byte.
-        if not path.exists() or len(set(path.read_bytes())) < KEY_BYTES // 4:
-            write_atomically(path, secrets.token_bytes(KEY_BYTES), secret=True)
-        return path.read_bytes()
 
     def _path(self, topic: str, key: str) -> Path:
         return self.folder / f"{topic}-{key}.v{FORMAT_VERSION}.note"

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..common.arrays import Arrays
 from ..common.config.plan import Plan
+from ..common.data.tables.schema import InputKind
 from ..common.io.console import OnProgress
 from ..common.io.hashing import short_hash
 from ..common.model.card import ModelCard
 from ..common.model.model import Model
 from ..common.protocol.request import Request
-from ..common.protocol.requests.control import DatasetInfo
 from ..strategies.local import Correction, Training
 
 Handlers = Mapping[type[Request], Callable[[Any, Any], Any]]
@@ -102,19 +102,25 @@ class Task(ABC):
     """A hash of each example's content, where examples are recognised from run to run."""
     stamp: str = ""
     """A hash of the examples and their labels, which seeds the farm's training."""
-
-    @property
-    def content_key(self) -> str:
-        """A hash that changes with anything in the data that a reply could depend on."""
-        return self.stamp
+    content_key: str = ""
+    """A hash that changes with anything in the data that a reply could depend on."""
 
     @abstractmethod
     def prepare(self, plan: Plan) -> None:
         """Get ready for a plan. This comes before all else, and raises `DeclinedError` if the data does not fit."""
 
+    @property
+    def columns(self) -> Mapping[str, InputKind]:
+        """The kind of each column that a model may read, by heading. Photos have none."""
+        return {}
+
     @abstractmethod
-    def dataset_info(self) -> DatasetInfo:
-        """Return what the handshake tells the server."""
+    def identities(self) -> np.ndarray:
+        """Return a 64-bit hash of each example and its label, by which it is recognised in a later run."""
+
+    @abstractmethod
+    def keep_only(self, rows: np.ndarray) -> None:
+        """Go on as if the farm had only these examples."""
 
     @abstractmethod
     def describe_run(self, card: ModelCard, plan: Plan) -> str:

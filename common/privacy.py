@@ -49,7 +49,7 @@ class PrivacyPolicy(ABC):
     shows_datasets: ClassVar[bool] = True
     """A farm tells the server its number of examples, its classes and its true progress."""
     guards_cohorts: ClassVar[bool] = False
-    """When a sum is taken again over other farms, each withholds some examples."""
+    """Farms blur the sums that could be subtracted from others, and admit new examples in batches."""
     min_class_examples: ClassVar[int] = 1
     """A class with fewer among the farms is left out."""
     max_weight: ClassVar[float] = 1

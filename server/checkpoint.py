@@ -28,7 +28,6 @@ class RunFolder:
         self.sums = path / "state" / "sums"
         """The totals since the last checkpoint, from which a restarted server retraces a solve."""
         self.virtual_farms = path / "state" / "farms"
-        self.cohorts = path / "state" / "cohorts.json"
         self._checkpoint = path / "state" / "checkpoint.safetensors"
 
     def save(self, state: RunState) -> None:

@@ -14,8 +14,6 @@ from ..client.callbacks import Callbacks
 from ..client.consent import Consent
 from ..client.context import Context
 from ..client.farm_client import FarmClient
-from ..client.secagg import SecAggClient
-from ..client.state import ClientState
 from ..client.task import Task
 from ..common.io.console import OnProgress, say
 from ..common.io.files import file_name, private_folder, write_atomically
@@ -23,7 +21,7 @@ from ..common.io.hashing import full_hash
 from ..common.model.model import Model
 from ..common.model.patches import PatchStore
 from ..common.privacy import Trust
-from ..common.secagg.crypto import Cryptography
+from ..common.secagg.crypto import SEED_BYTES, Cryptography, derive_key
 from ..server.checkpoint import RunFolder
 from ..server.transport.client_manager import ClientManager, FitProxy
 from .null_crypto import NullCryptography
@@ -111,14 +109,16 @@ def virtual_client(
         forgetful: It may be built anew for any request, and so keeps on disk what it would else keep in memory.
     """
     folder = private_folder(run.virtual_farms / file_name(name))
-    consent = Consent(Trust(trusts_server=True))
-    context = Context(
-        task=task,
-        patches=SharedPatches(run.patches, folder if forgetful else None),
-        state=ClientState(folder),
-        callbacks=_VirtualCallbacks(name, on_progress, run.path / OWN_MODELS),
-        consent=consent,
-        secagg=SecAggClient(crypto, folder if forgetful else None, consent),
+    context = Context.of_farm(
+        task,
+        SharedPatches(run.patches, folder if forgetful else None),
+        folder,
+        _VirtualCallbacks(name, on_progress, run.path / OWN_MODELS),
+        Consent(Trust(trusts_server=True)),
+        crypto,
+        survives_restarts=forgetful,
+        # So that a simulation can be repeated.
+        seed=derive_key(ascii(name).encode(), "virtual farm")[:SEED_BYTES],
     )
     return FarmClient(context).to_client()
 

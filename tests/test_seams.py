@@ -44,7 +44,7 @@ class WetFieldsRequest(SumRequest):
 
 def wet_fields(request, context):
     rain = context.task.examples.table.numbers("rain")
-    wet = rain[(rain > request.above) & ~context.withheld(request)]
+    wet = rain[(rain > request.above) & context.blur(request).counted(np.zeros(len(rain), int))]
     return {"fields": np.array(len(wet)), "rain": np.array(wet.sum())}
 
 

@@ -17,7 +17,7 @@ def _class_counts(request: ClassCountsRequest, context: Context) -> Arrays:
             "The sums for such a class come from this farm alone, and masks cannot hide that."
         )
     numbers = np.array(class_numbers(resolve_aliases(context.task.labels, request.plan.aliases), list(request.places)))
-    places = np.array(list(request.places.values()), int)[numbers[(numbers >= 0) & ~context.withheld(request)]]
+    places = np.array(list(request.places.values()), int)[numbers[numbers >= 0]]
     return {"counts": np.bincount(places.clip(max=request.classes), minlength=request.classes).astype(np.int64)}
 
 

@@ -1,5 +1,6 @@
 """Answers to the requests that admit a farm, keep its model up to date, set up masks, and end its part."""
 
+from ...common.class_names import distinct_classes
 from ...common.model.model import Model
 from ...common.privacy import policy_of
 from ...common.protocol.requests.control import (
@@ -9,17 +10,33 @@ from ...common.protocol.requests.control import (
     HandshakeRequest,
     PatchRequest,
 )
-from ...common.protocol.requests.secagg import KeysRequest, SharesRequest, UnmaskRequest
+from ...common.protocol.requests.secagg import (
+    GroupSecretRequest,
+    KeysRequest,
+    RosterRequest,
+    SharesRequest,
+    UnmaskRequest,
+)
 from ..context import Context
 from ..task import Handlers
 from .rounds import local_layers
 
 
 def _handshake(request: HandshakeRequest, context: Context) -> DatasetInfo:
+    task = context.task
     is_shown = policy_of(request.plan).shows_datasets
-    dataset = context.task.dataset_info() if is_shown else DatasetInfo(examples=0, classes=())
-    trusting = context.consent.trust.min_farms == 1
-    return dataset.model_copy(update={"trusting": trusting, "revision": context.revision(request.plan)})
+    return DatasetInfo(
+        examples=len(task.labels) if is_shown else 0,
+        classes=distinct_classes(set(task.labels) - {""}) if is_shown else (),
+        columns=dict(task.columns),
+        trusting=context.consent.trust.min_farms == 1,
+        key=context.cohorts.key,
+        revision=context.revision(request.plan),
+    )
+
+
+def _take_seat(request: RosterRequest, context: Context) -> None:
+    context.callbacks.on_cohort(context.cohorts.join(request.roster, context.payload))
 
 
 def _store_patch(request: PatchRequest, context: Context) -> None:
@@ -39,6 +56,8 @@ HANDLERS: Handlers = {
     DismissRequest: lambda request, context: context.callbacks.on_dismissal(request.reason),
     PatchRequest: _store_patch,
     FinishRequest: _finish,
+    GroupSecretRequest: lambda request, context: context.cohorts.group_secrets(request.roster),
+    RosterRequest: _take_seat,
     KeysRequest: lambda request, context: context.secagg.public_keys(request),
     SharesRequest: lambda request, context: context.secagg.encrypted_shares(request),
     UnmaskRequest: lambda request, context: context.secagg.unmasking_shares(request, context.payload),

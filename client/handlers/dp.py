@@ -47,9 +47,9 @@ def clipped_gradient(model: Model, rows: FeatureRows, weights: np.ndarray) -> Ar
     if weights.shape != (classes, model.readout.width):
         raise BadMessageError(f"the solver's weights have the shape {weights.shape}")
     total = np.zeros(weights.shape)
-    for features, labels in rows.training():
+    for features, batch in rows.training():
         unit = _clipped(model.readout.standardise(features), 1e-6)
-        residuals = np.exp(log_softmax(unit @ weights.T)) - np.eye(classes, dtype=np.float32)[labels]
+        residuals = np.exp(log_softmax(unit @ weights.T)) - np.eye(classes, dtype=np.float32)[rows.labels[batch]]
         total += _clipped(residuals, RESIDUAL_LIMIT).T @ unit
     return {"total": total}
 
@@ -57,8 +57,8 @@ def clipped_gradient(model: Model, rows: FeatureRows, weights: np.ndarray) -> Ar
 def clipped_score(model: Model, rows: FeatureRows) -> Arrays:
     """Return the sum that `NoisyScoreRequest` describes."""
     outcomes = np.zeros(2)
-    for features, labels in rows.held_out():
-        outcomes += np.bincount(model.logits(features).argmax(axis=1) != labels, minlength=2)
+    for features, batch in rows.held_out():
+        outcomes += np.bincount(model.logits(features).argmax(axis=1) != rows.labels[batch], minlength=2)
     confidence = np.zeros(len(SCORE_TEMPERATURES))
     for features, _ in rows.training():
         tempered = model.logits(features)[:, None] / SCORE_TEMPERATURES[:, None]

@@ -17,7 +17,9 @@ def _sketch_moments(request: SketchMomentsRequest, context: Context) -> Arrays:
 
 def _distances(request: DistancesRequest, context: Context) -> Arrays:
     model, rows = model_and_rows(request, context)
-    return {"distances": model.classifier.distance_counts(features for features, _ in rows.held_out())}
+    is_counted = context.blur(request).counted(rows.labels)
+    counted = (features[is_counted[batch]] for features, batch in rows.held_out())
+    return {"distances": model.classifier.distance_counts(counted)}
 
 
 def _check_drift(request: DriftRequest, context: Context) -> None:

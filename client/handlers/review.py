@@ -19,7 +19,7 @@ from .scoring import model_logits
 
 
 def _review(request: ReviewRequest, context: Context) -> Arrays:
-    model, split = context.model_and_split(request)
+    model, split = context.model_and_sample(request)
     logits = model_logits(context.task, model, request.plan, split.held_out)
     initial = context.patches.model(request.initial_model)
     with context.callbacks.working("Fitting a model to this farm alone") as on_progress:

@@ -104,14 +104,17 @@ def _kept(state: ClientState, plan: Plan, last_kept: int) -> Note:
 
 def _trained(request: RoundRequest, context: Context, model: Model, split: Split) -> Note:
     """Open the note of the round's training, and train first if there is none."""
-    details = (request.round, request.learning_rate, request.model, request.last_kept, context.task.stamp, split.key)
-    key = _key(request.plan, *details)
+    # Seeded by the examples and not by the farm's name, so that a simulation can repeat a real run.
+    seed = [request.plan.seed, request.round, int(context.task.stamp, 16)]
+    # In the same order, a round without some farm would differ from the round with it by that farm's update.
+    seed += filter(None, [context.cohort_number(request.plan, request.round_cohort)])
+    key = _key(request.plan, seed, request.learning_rate, request.model, request.last_kept, split.key)
     if not context.state.has("round", key):
-        context.state.write("round", key, _train_now(request, context, model, split))
+        context.state.write("round", key, _train_now(request, context, model, split, np.random.default_rng(seed)))
     return partial(context.state.read, "round", key)
 
 
-def _train_now(request: RoundRequest, context: Context, model: Model, split: Split) -> Arrays:
+def _train_now(request: RoundRequest, context: Context, model: Model, split: Split, rng: np.random.Generator) -> Arrays:
     """Train, and return the note: the message, what the farm keeps, and the trained network's confusion counts."""
     plan = request.plan
     learner = context.task.learner(model, plan)
@@ -125,8 +128,6 @@ def _train_now(request: RoundRequest, context: Context, model: Model, split: Spl
         own = _kept(context.state, plan, request.last_kept)(OWN)
         control = select_prefix(CONTROL, model.weights)
         learner.load(local_layers(context.state, plan, request.last_kept))
-    # Seeded by the examples and not by the farm's name, so that a simulation can repeat a real run.
-    rng = np.random.default_rng([plan.seed, request.round, int(context.task.stamp, 16)])
     with context.callbacks.working(title) as on_progress:
         training = learner.train(split, request.learning_rate, strategy.correction(control, own), rng, on_progress)
 

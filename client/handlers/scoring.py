@@ -35,7 +35,7 @@ def classification_sums(
 
 
 def _score(request: ScoreRequest, context: Context) -> Arrays:
-    model, split = context.model_and_split(request)
+    model, split = context.model_and_sample(request)
 
     def by_learner(rows: np.ndarray) -> np.ndarray:
         return context.task.learner(model, request.plan).logits(rows)

@@ -65,7 +65,7 @@ def _logistic_sums(request: LogisticSumsRequest, context: Context[TableData]) ->
 
 
 def _errors(request: ErrorsRequest, context: Context[TableData]) -> Arrays:
-    model, split = context.model_and_split(request)
+    model, split = context.model_and_sample(request)
     if split.targets is None:
         raise BadMessageError("it asks for the errors of a model that predicts classes")
     predicted = model_logits(context.task, model, request.plan, split.held_out)[:, 0]

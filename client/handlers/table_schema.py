@@ -33,10 +33,9 @@ def offered_numbers(examples: Examples, column: Input) -> np.ndarray:
 
 
 def _column_moments(request: ColumnMomentsRequest, context: Context[TableData]) -> Arrays:
-    kept = ~context.withheld(request)
     sums: Arrays = {"present": np.zeros(len(request.inputs), np.int64)}
     for place, column in enumerate(request.inputs):
-        z = (offered_numbers(context.task.examples, column)[kept] - column.mean) / column.scale
+        z = (offered_numbers(context.task.examples, column) - column.mean) / column.scale
         z = z[~np.isnan(z)]
         sums["present"][place] = len(z)
         sums[str(place)] = np.array([z.sum(), z @ z if request.squares else np.abs(z).sum()]) / request.rows
@@ -65,7 +64,7 @@ def _category_names(request: CategoryNamesRequest, context: Context[TableData]) 
 
 def _leakage(request: LeakageRequest, context: Context[TableData]) -> Arrays:
     card = ModelCard.of_table(request.table, request.classes, request.plan.aliases)
-    split = context.task.split(card, request.plan).without(context.withheld(request))
+    split = context.task.split(card, request.plan)
     rows = np.concatenate([split.training, split.held_out])
     targets = np.eye(card.outputs)[split.labels[rows]] if split.targets is None else split.targets[rows]
     sums: Arrays = {"cells": np.zeros((len(request.table.inputs), 2), np.int64)}
@@ -85,7 +84,7 @@ def _matching(
         return
     place_of = {prefix: place for place, prefix in enumerate(request.prefixes[heading])}
     names, places = levels_of(examples.table, heading)
-    for name, rows in zip(names, np.bincount(places[~context.withheld(request)], minlength=len(names)), strict=True):
+    for name, rows in zip(names, np.bincount(places, minlength=len(names)), strict=True):
         if rows and may_leave(name) and (place := place_of.get(_digest(name)[:known_bytes].hex())) is not None:
             yield place, name, rows
 

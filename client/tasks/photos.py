@@ -1,12 +1,11 @@
 """Photos as a farm's task."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 from torch import Tensor
 
-from ...common.class_names import class_key, distinct_classes
+from ...common.class_names import class_key
 from ...common.config.plan import Plan
 from ...common.data.images.catalogue import Photo
 from ...common.data.images.copies import picture_hashes
@@ -21,7 +20,6 @@ from ...common.model.network.speed import tuned_for_training
 from ...common.model.trainable import trainable_arrays
 from ...common.parallel import WORKERS, batches, in_parallel
 from ...common.privacy import policy_of
-from ...common.protocol.requests.control import DatasetInfo
 from ..consent import DeclinedError
 from ..handlers import SHARED_HANDLERS, dp, ood, readout, review
 from ..task import Learner, Split, Task
@@ -44,26 +42,30 @@ class PhotoTask(Task):
     promise = "No photo or file name leaves this farm."
 
     def __init__(self, photos: Sequence[Photo], cache: Cache, pictures: np.ndarray | None = None) -> None:
+        self._cache = cache
+        self._load(photos, picture_hashes(photos) if pictures is None else pictures)
+
+    def _load(self, photos: Sequence[Photo], pictures: np.ndarray) -> None:
         self.labels = [photo.label for photo in photos]
         self.keys = [photo.key for photo in photos]
         filed = ascii([(photo.key, class_key(photo.label)) for photo in photos])
         self.stamp = full_hash((filed + "".join(map(outing_of, photos))).encode())
-        self._pictures = picture_hashes(photos) if pictures is None else pictures
-        self._ranks = held_out_order(photos, self._pictures)
+        self._pictures = pictures
+        self._ranks = held_out_order(photos, pictures)
         self._photos = photos
-        self._cache = cache
-
-    @cached_property
-    def content_key(self) -> str:  # pyright: ignore[reportIncompatibleMethodOverride]
-        """Cover which photos are held out too, since a manifest's groups change that."""
-        return full_hash(self.stamp.encode() + self._ranks.tobytes())
+        # A manifest's groups change which photos are held out.
+        self.content_key = full_hash(self.stamp.encode() + self._ranks.tobytes())
 
     def prepare(self, plan: Plan) -> None:
         if plan.target:
             raise DeclinedError(f"The plan is for tables with a column {plan.target}, and this farm has photos.")
 
-    def dataset_info(self) -> DatasetInfo:
-        return DatasetInfo(examples=len(self.labels), classes=distinct_classes(self.labels))
+    def identities(self) -> np.ndarray:
+        filed = (ascii((photo.key, class_key(photo.label))).encode() for photo in self._photos)
+        return np.array([int(full_hash(one)[:16], 16) for one in filed], np.uint64)
+
+    def keep_only(self, rows: np.ndarray) -> None:
+        self._load([self._photos[row] for row in rows], self._pictures[rows])
 
     def describe_run(self, card: ModelCard, plan: Plan) -> str:
         return f"Taking part in a {plan.recipe} run on: {', '.join(card.classes)}."

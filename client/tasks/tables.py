@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
@@ -9,10 +10,9 @@ from typing import Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ...common.class_names import distinct_classes
 from ...common.config.plan import Plan
-from ...common.data.tables.examples import examples_in, read_table_for
-from ...common.data.tables.schema import FOLDS
+from ...common.data.tables.examples import Examples, examples_in, read_table_for
+from ...common.data.tables.schema import FOLDS, InputKind
 from ...common.data.tables.table import Table
 from ...common.data.tables.terms import numbers_of, terms_of
 from ...common.errors import UserError
@@ -21,7 +21,6 @@ from ...common.io.hashing import short_hash
 from ...common.limits import MAX_EXAMPLES
 from ...common.model.card import ModelCard
 from ...common.model.model import Model
-from ...common.protocol.requests.control import DatasetInfo
 from ..consent import DeclinedError
 from ..handlers import SHARED_HANDLERS, table_fit, table_schema
 from ..handlers.table_data import TableData
@@ -82,18 +81,26 @@ class TableTask(TableData):
             if len(self.examples.table) > MAX_EXAMPLES:
                 raise UserError(f"A farm may have {MAX_EXAMPLES:,} rows.")
         self.tell(*self.examples.notes)
-        self.labels = self.examples.labels
-        self.stamp = short_hash(self.examples.fingerprints.tobytes())
+        self._load(self.examples)
         self._plan = plan
+
+    def _load(self, examples: Examples) -> None:
+        self.examples = examples
+        self.labels = examples.labels
+        self.stamp = short_hash(examples.fingerprints.tobytes())
+        self.content_key = examples.content_key
         self._terms.cache_clear()
 
     @property
-    def content_key(self) -> str:
-        return self.examples.content_key
+    def columns(self) -> dict[str, InputKind]:
+        return self.examples.inputs
 
-    def dataset_info(self) -> DatasetInfo:
-        classes = distinct_classes(set(self.labels) - {""})
-        return DatasetInfo(examples=len(self.labels), classes=classes, columns=self.examples.inputs)
+    def identities(self) -> np.ndarray:
+        return self.examples.fingerprints
+
+    def keep_only(self, rows: np.ndarray) -> None:
+        labels = [self.labels[row] for row in rows.tolist()]
+        self._load(replace(self.examples, table=self.examples.table.take(rows), labels=labels))
 
     def describe_run(self, card: ModelCard, plan: Plan) -> str:
         inputs = ", ".join(column.name for column in card.columns.inputs)

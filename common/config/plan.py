@@ -49,6 +49,8 @@ FILE_KEYS = ("weights", "start_from", "favour")
 CASE_SENSITIVE_KEYS = (*FILE_KEYS, "target")
 ATTENDANCE_KEYS = {"farms", "quorum", "patience", "grace"}
 """The keys that concern who is waited for, which may change when a run resumes."""
+SELECTION_KEYS = {"classes", "aliases", "held_out"}
+"""The keys that choose which of a farm's examples a sum has."""
 
 
 class Topic(Enum):

@@ -103,15 +103,20 @@ class ReadOut(TensorGroup):
         return slopes / self.scale
 
     def gram_product(
-        self, directions: np.ndarray, batches: Iterable[tuple[np.ndarray, np.ndarray]], *, gradient: bool
+        self,
+        directions: np.ndarray,
+        batches: Iterable[tuple[np.ndarray, np.ndarray]],
+        weights: np.ndarray,
+        targets: np.ndarray | None = None,
     ) -> np.ndarray:
         """Multiply `directions` V by the Gram matrix of the examples' terms Z, without forming that matrix or Z.
 
         Args:
             directions: A row for each direction, and a column for each feature or each term.
-            batches: Features and their class numbers.
-            gradient: Take V for weights, and return the gradient of the squared error, (Z Vᵀ - Y)ᵀ Z. Y is the
-                one-hot labels less the bias.
+            batches: Features, and their examples' row numbers in the next two.
+            weights: How much each example counts.
+            targets: Y, with a row for each example. If given, the result is the gradient of the squared error at
+                V, which is (Z Vᵀ - Y)ᵀ Z.
         """
         # Moving the terms' scale and shift onto the directions halves a solve's time.
         parts = directions.reshape(len(directions), -1, self.width).swapaxes(0, 1)
@@ -121,15 +126,16 @@ class ReadOut(TensorGroup):
         total = np.zeros(parts.shape, np.float32)
         score_sums = np.zeros(len(directions), np.float32)
         buffer: np.ndarray = np.empty((len(parts), 0, self.width), np.float32)
-        for features, labels in batches:
-            if len(labels) > len(buffer[0]):
+        for features, rows in batches:
+            if len(rows) > len(buffer[0]):
                 buffer = np.empty((len(parts), *features.shape), np.float32)
-            deviations = buffer[:, : len(labels)]
+            deviations = buffer[:, : len(rows)]
             np.subtract(features, self.mean, out=deviations[0])
             np.abs(deviations[0], out=deviations[1:])
             scores = (deviations @ scaled).sum(axis=0) - offset
-            if gradient:
-                scores -= np.eye(len(directions))[labels] - self.bias
+            if targets is not None:
+                scores -= targets[rows]
+            scores *= weights[rows, None]
             total += scores.T @ deviations
             score_sums += scores.sum(axis=0)
         total /= self.scale

@@ -13,7 +13,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from flwr.common import NDArrays, Scalar
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 from pydantic_core import from_json, to_json
 
 from ..arrays import Arrays
@@ -21,6 +21,7 @@ from ..config.plan import Plan
 from ..errors import BadMessageError
 from ..model.model import Model
 from ..model.patches import Version
+from ..secagg.roster import Digest
 from .specs import ArraySpecs
 
 
@@ -122,23 +123,19 @@ class Scope:
 class SumRequest(PlanRequest):
     """A request whose replies are arrays, of which the server gets the total over the farms."""
 
-    retake: str = Field(default="", max_length=100)
-    """Set if this sum was taken before over other farms. Each farm then withholds a secret share of its examples."""
+    cohort: Digest = ""
+    """Of the roster of the sum's farms. `Federation` fills it in."""
 
     sums: ClassVar[str]
     """What is summed, as a plural noun for the notice to a farm."""
     contributes: ClassVar[bool] = True
     """A farm that replies has helped to make the model, and so is waited for when that is handed out."""
-    pins_cohort: ClassVar[bool] = True
-    """Once this sum is opened, any other of its topic over other farms is a retake."""
+    tolerates_dropouts: ClassVar[bool] = False
+    """A masked sum of it may be opened over only some of its cohort. Blur hides nothing in such a sum."""
 
     @abstractmethod
     def reply_specs(self, scope: Scope) -> ArraySpecs:
         """Describe each array of the reply."""
-
-    def topic(self, scope: Scope) -> str:
-        """Name the sums that would give a farm away if one, taken without that farm, were subtracted from another."""
-        return self.kind
 
     @property
     def farm_weight(self) -> float | None:

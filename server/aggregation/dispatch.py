@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from typing import NamedTuple, TypeVar
@@ -70,10 +70,26 @@ class Attempt:
         if not enough:
             raise TooFewFarmsError(self.failed)
 
+    def has_only_lost(self, farms: Collection[str]) -> bool:
+        """Tell whether some of these farms have dropped out, and none of them merely needs a new start."""
+        causes = [cause for farm, cause in self.failed.items() if farm in farms]
+        return bool(causes) and not any(isinstance(cause, StartAgainError) for cause in causes)
+
 
 def payload_of(reply: FitRes) -> bytes:
     """Return the bytes that a reply carries beside its metrics."""
     return from_flower_arrays(parameters_to_ndarrays(reply.parameters))
+
+
+def sized(size: Callable[[str], int]) -> Callable[[str, FitRes], bytes]:
+    """Make a reader that checks each farm's payload for its size, which is all that can be checked under a mask."""
+
+    def read(farm: str, reply: FitRes) -> bytes:
+        if len(payload := payload_of(reply)) != size(farm):
+            raise BadMessageError(f"its reply has {len(payload):,} bytes where {size(farm):,} are expected")
+        return payload
+
+    return read
 
 
 class Dispatcher:
@@ -128,6 +144,12 @@ class Dispatcher:
                 self.leave_out(farm, error, attempt)
             else:
                 yield farm, value
+
+    def payloads(
+        self, envelopes: Mapping[str, Envelope], size: Callable[[str], int], attempt: Attempt
+    ) -> dict[str, bytes]:
+        """Do as `replies`, for replies that are a few bytes. `size` gives their number for each farm."""
+        return dict(self.replies(envelopes, sized(size), attempt))
 
     def leave_out(self, farm: str, error: Exception, attempt: Attempt) -> None:
         """Record that a farm has dropped out. It counts as away until its next handshake."""

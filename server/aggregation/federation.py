@@ -23,11 +23,11 @@ from ...common.secagg.quantization import OutOfRangeError, quantizer_for
 from ..checkpoint import RunFolder
 from ..state import RunState
 from ..transport.client_manager import ClientManager
-from .cohorts import Cohorts
-from .dispatch import Attempt, Dispatcher, Envelope
+from .dispatch import Attempt, Dispatcher, Envelope, TooFewFarmsError
 from .plain import OnPart, PlainAggregator
 from .screening import require_sound
-from .secagg import MayOpen, SecAggServer
+from .seating import Seating
+from .secagg import SecAggServer
 
 T = TypeVar("T")
 
@@ -62,12 +62,12 @@ class Federation:
 
     def __init__(self, clients: ClientManager, folder: RunFolder, state: RunState) -> None:
         self.dispatcher = Dispatcher(clients, folder.patches, state)
+        self.seating = Seating(self.dispatcher, state.members)
         self._folder = folder
         self._state = state
         self._privacy = policy_of(state.plan)
         self._secagg = SecAggServer(self.dispatcher, clients.crypto)
         self._plain = PlainAggregator(self.dispatcher, state)
-        self._cohorts = Cohorts(folder.cohorts, state)
 
     def min_farms(self, farms: Collection[str]) -> int:
         """Return the fewest farms of a sum that all of these take part in."""
@@ -105,7 +105,7 @@ class Federation:
     ) -> Gathered[dict[str, Arrays]]:
         """Get each farm's own part of a sum, which it gives only to a trusted server. `on_part` is as in `sum`."""
         attempt = Attempt(len(requests) if need is None else need, patience or self._state.plan.patience)
-        attempt.require(bool(requests))
+        requests = self._seated(requests, attempt)
         specs = next(iter(requests.values())).reply_specs(self._scope(requests, {}))
         parts = dict(self._plain.parts(_envelopes(requests), specs, attempt, on_part))
         attempt.require(len(parts) >= attempt.need)
@@ -134,49 +134,65 @@ class Federation:
         Raises:
             BadSumError: The masked total is not one of honest replies.
         """
-        is_fixed = need is None
-        min_farms = self.min_farms(requests)
-        need = len(requests) if need is None else max(need, min_farms)
+        is_saved = need is None
+        need = max(len(requests) if need is None else need, self.min_farms(requests))
         attempt = Attempt(need, patience or self._state.plan.patience, on_progress)
-        attempt.require(len(requests) >= max(need, min_farms))
-
+        attempt.require(bool(requests))
         request = next(iter(requests.values()))
-        scope = self._scope(requests, attached or {})
-        topic = request.topic(scope) if self._privacy.guards_cohorts else ""
-        retake = self._cohorts.retake(topic, requests) if topic else ""
-        marked = {farm: own.model_copy(update={"retake": retake}) for farm, own in requests.items()}
-        envelopes = _envelopes(marked, pack(scope.attached))
-        saved = self._folder.sums / self._name_of(envelopes) if is_fixed else None
-
-        def may_open(farms: list[str]) -> bool:
-            if not self._privacy.is_balanced([requests[farm] for farm in farms]):
-                return False
-            return self._cohorts.open(topic, farms, retake) if topic and request.pins_cohort else True
-
-        if known := saved and _saved_total(saved):
-            log.debug("Reusing the saved sum of %s.", request.kind)
-            total = known
-            farms = sorted(requests)
-        elif self._privacy.is_masked:
-            total, farms = self._masked_sum(envelopes, request.reply_specs(scope), attempt, may_open, is_fixed=is_fixed)
-        else:
-            total, farms = self._plain.total(envelopes, request.reply_specs(scope), attempt, on_part)
-        if saved and not known:
-            write_atomically(saved, encode_tensors(total))
+        is_fixed = is_saved or (self._privacy.is_masked and not request.tolerates_dropouts)
+        while True:
+            requests = self._seated(requests, attempt)
+            scope = self._scope(requests, attached or {})
+            envelopes = _envelopes(requests, pack(scope.attached))
+            saved = self._folder.sums / self._name_of(envelopes) if is_saved else None
+            if saved and (known := _saved_total(saved)):
+                log.debug("Reusing the saved sum of %s.", request.kind)
+                total, farms = known, sorted(requests)
+                break
+            try:
+                specs = request.reply_specs(scope)
+                if self._privacy.is_masked:
+                    total, farms = self._masked_sum(requests, envelopes, specs, attempt, is_fixed=is_fixed)
+                else:
+                    total, farms = self._plain.total(envelopes, specs, attempt, on_part)
+            except TooFewFarmsError:
+                # A fixed sum that has lost a farm is taken again, with the others as a new cohort.
+                attempt.require(is_fixed and attempt.has_only_lost(requests))
+            else:
+                if saved:
+                    write_atomically(saved, encode_tensors(total))
+                break
+            finally:
+                if attempt.failed:
+                    self.seating.forget()
         self._credit(requests, farms)
         return Gathered(total, farms, attempt.failed)
 
+    def _seated(self, requests: Mapping[str, SumRequest], attempt: Attempt) -> dict[str, SumRequest]:
+        """Announce the cohort of those of these farms that have not dropped out, and return their requests."""
+        while True:
+            farms = [farm for farm in requests if farm not in attempt.failed]
+            attempt.require(len(farms) >= max(attempt.need, 1))
+            roster = self.seating.roster_of(farms)
+            if self.seating.announce(roster, attempt):
+                return {farm: requests[farm].model_copy(update={"cohort": roster.digest}) for farm in farms}
+            attempt.require(attempt.has_only_lost(farms))
+
     def _masked_sum(
         self,
+        requests: Mapping[str, SumRequest],
         envelopes: Mapping[str, Envelope],
         specs: ArraySpecs,
         attempt: Attempt,
-        may_open: MayOpen,
         *,
         is_fixed: bool,
         is_widened: bool = False,
     ) -> tuple[Arrays, list[str]]:
         """Sum by secure aggregation. If a bound proves too low, widen it and sum once more."""
+
+        def may_open(farms: list[str]) -> bool:
+            return self._privacy.is_balanced([requests[farm] for farm in farms])
+
         farms = sorted(envelopes)
         quantizers = {name: quantizer_for(spec, len(farms)) for name, spec in specs.items()}
         if is_fixed:
@@ -193,7 +209,7 @@ class Federation:
                 raise BadSumError(str(error)) from None
             log.debug("Summing again with wider bounds, since %s.", error)
             again = {farm: envelopes[farm] for farm in farms}
-            return self._masked_sum(again, error.widened(specs), attempt, may_open, is_fixed=is_fixed, is_widened=True)
+            return self._masked_sum(requests, again, error.widened(specs), attempt, is_fixed=is_fixed, is_widened=True)
         except ValueError as error:
             raise BadSumError(str(error)) from None
         return total, farms

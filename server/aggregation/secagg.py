@@ -5,9 +5,6 @@ import secrets
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from flwr.common import FitRes
-
-from ...common.errors import BadMessageError
 from ...common.protocol.requests.secagg import KeysRequest, SharesRequest, UnmaskRequest
 from ...common.secagg.crypto import BOX_BYTES, KEY_BYTES, SEED_BYTES, Cryptography
 from ...common.secagg.neighbourhood import (
@@ -19,7 +16,7 @@ from ...common.secagg.neighbourhood import (
     neighbours_of,
 )
 from ...common.secagg.quantization import QuantizedMessage, Quantizers
-from .dispatch import Attempt, Dispatcher, Envelope, payload_of
+from .dispatch import Attempt, Dispatcher, Envelope, sized
 
 MayOpen = Callable[[list[str]], bool]
 """Is asked, just before a sum over these farms can become readable, whether it may."""
@@ -62,7 +59,6 @@ class SecAggServer:
         self._lasting = None  # A session in which a sum has failed is not used again.
         if session is None or session.neighbourhoods.keys() != envelopes.keys():
             session = self._start(envelopes, attempt, min_threshold=None)
-        # A late reply would still open the sum, so it counts as open from the moment that it is asked for.
         attempt.require(may_open(list(envelopes)))
         total, farms = self._add_up(session, envelopes, list(envelopes), quantizers, attempt)
         attempt.require(len(farms) == len(envelopes))
@@ -84,7 +80,7 @@ class SecAggServer:
         session = self._start(envelopes, attempt, min_threshold)
         neighbourhoods = session.neighbourhoods
         sharing = {farm: Envelope(SharesRequest(neighbourhood=near)) for farm, near in neighbourhoods.items()}
-        boxes = self._gather(sharing, lambda farm: BOX_BYTES * len(neighbourhoods[farm].keys), attempt)
+        boxes = self._dispatcher.payloads(sharing, lambda farm: BOX_BYTES * len(neighbourhoods[farm].keys), attempt)
         attempt.require(len(boxes) >= attempt.need and session.enough_for_each(boxes))
         total, farms = self._add_up(session, envelopes, list(boxes), quantizers, attempt)
         attempt.require(len(farms) >= attempt.need and session.enough_for_each(farms) and may_open(farms))
@@ -103,8 +99,8 @@ class SecAggServer:
         """Get fresh public keys, and seat the farms on a ring. With no `min_threshold`, no secret will be shared."""
         name = secrets.token_hex(16)
         envelope = Envelope(KeysRequest(session=name, recoverable=min_threshold is not None))
-        keys = self._gather(dict.fromkeys(farms, envelope), lambda _: 2 * KEY_BYTES, attempt)
-        attempt.require(len(keys) >= attempt.need)
+        keys = self._dispatcher.payloads(dict.fromkeys(farms, envelope), lambda _: 2 * KEY_BYTES, attempt)
+        attempt.require(len(keys) >= (attempt.need if min_threshold else len(farms)))
         seats = list(keys)
         if len(seats) > NEIGHBOURS + 1:
             random.SystemRandom().shuffle(seats)
@@ -133,7 +129,7 @@ class SecAggServer:
             masked[farm] = envelopes[farm]._replace(masking=masking)
         total = QuantizedMessage(quantizers)
         arrived = []
-        for farm, message in self._dispatcher.replies(masked, _sized(lambda _: total.size), attempt, total.size):
+        for farm, message in self._dispatcher.replies(masked, sized(lambda _: total.size), attempt, total.size):
             total.add(message)
             arrived.append(farm)
         return total, arrived
@@ -159,28 +155,14 @@ class SecAggServer:
             )
             envelopes[farm] = Envelope(request, held)
         shares: dict[str, dict[int, bytes]] = {owner: {} for owner in boxes}
-        for farm, revealed in self._gather(envelopes, lambda farm: SEED_BYTES * len(senders[farm]), attempt).items():
+        for farm, revealed in self._dispatcher.payloads(
+            envelopes, lambda farm: SEED_BYTES * len(senders[farm]), attempt
+        ).items():
             for place, owner in enumerate(senders[farm]):
                 if len(shares[farm_at[owner]]) < (neighbourhoods[farm_at[owner]].threshold or 0):
                     shares[farm_at[owner]][rank(farm, owner)] = _piece(revealed, place, SEED_BYTES)
         attempt.require(all(len(held) == neighbourhoods[owner].threshold for owner, held in shares.items()))
         return {owner: self._crypto.combine(held) for owner, held in shares.items()}
-
-    def _gather(
-        self, envelopes: Mapping[str, Envelope], size: Callable[[str], int], attempt: Attempt
-    ) -> dict[str, bytes]:
-        return dict(self._dispatcher.replies(envelopes, _sized(size), attempt))
-
-
-def _sized(size: Callable[[str], int]) -> Callable[[str, FitRes], bytes]:
-    """Make a reader that checks each farm's payload for its size, which is all that can be checked under a mask."""
-
-    def read(farm: str, reply: FitRes) -> bytes:
-        if len(payload := payload_of(reply)) != size(farm):
-            raise BadMessageError(f"its reply has {len(payload):,} bytes where {size(farm):,} are expected")
-        return payload
-
-    return read
 
 
 def _piece(content: bytes, place: int, size: int) -> bytes:

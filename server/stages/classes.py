@@ -48,11 +48,11 @@ def too_rare(run: RunContext, farms: Sequence[str]) -> tuple[int, ...]:
     fewest = run.privacy.min_class_examples
     if fewest == 1:
         return ()
-    counts = _class_counts(run, farms, run.state.classes, run.model().features_key)
+    counts = _class_counts(run, farms, run.state.classes)
     return tuple(np.flatnonzero(counts < fewest).tolist())
 
 
-def _class_counts(run: RunContext, farms: Sequence[str], classes: Sequence[str], features_key: str = "") -> np.ndarray:
+def _class_counts(run: RunContext, farms: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     """Count the examples of each class. Under masks, this also tells each farm of the classes that it alone holds."""
     places = {}
     for farm in farms:
@@ -66,7 +66,6 @@ def _class_counts(run: RunContext, farms: Sequence[str], classes: Sequence[str],
             places=held,
             classes=len(classes),
             alone_in=tuple(name for name, place in held.items() if holders[place] == 1 and run.privacy.is_masked),
-            features_key=features_key,
         )
         for farm, held in places.items()
     }

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from farmfed.client.consent import Consent, DeclinedError
-from farmfed.client.secagg import SecAggClient, StaleSessionError
+from farmfed.client.protection.cohort import StaleSessionError
+from farmfed.client.protection.secagg import SecAggClient
 from farmfed.client.tasks.photos import PHOTO_HANDLERS
 from farmfed.common.config.plan import Plan
 from farmfed.common.privacy import Trust

@@ -10,11 +10,6 @@ from ..request import ModelRequest, OpenReply, Scope, SumRequest
 from ..specs import ArraySpec, ArraySpecs
 
 
-def solve_topic(features_key: str = "") -> str:
-    """Return the topic of the sums that fit a model. For photos, `features_key` names the features that it reads."""
-    return f"solve {features_key}"
-
-
 class ClassCountsRequest(SumRequest):
     """Count the examples of each class."""
 
@@ -27,14 +22,9 @@ class ClassCountsRequest(SumRequest):
     classes: int = Field(ge=1, le=MAX_CLASSES)
     alone_in: tuple[ClassName, ...]
     """The classes that no other farm holds."""
-    features_key: str = ""
-    """Of the model whose solve the counts belong to, once there is one."""
 
     def reply_specs(self, scope: Scope) -> ArraySpecs:
         return {"counts": ArraySpec.of_counts((self.classes,), scope.examples)}
-
-    def topic(self, scope: Scope) -> str:
-        return solve_topic(self.features_key)
 
 
 class DivergenceReply(OpenReply):

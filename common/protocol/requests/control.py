@@ -6,6 +6,7 @@ from ...class_names import LONGEST_NAME, MAX_CLASSES, ClassName
 from ...config.plan import Plan
 from ...data.tables.schema import MAX_TERMS, Heading, InputKind
 from ...limits import MAX_EXAMPLES
+from ...secagg.roster import Digest, LastingKey
 from ..request import ModelRequest, OpenReply, PlanRequest, PrivacyLevel, Request
 
 
@@ -17,13 +18,15 @@ class DatasetInfo(OpenReply):
     columns: dict[Heading, InputKind] = Field(default={}, max_length=2 * MAX_TERMS)
     trusting: bool = False
     """It takes part in sums of fewer than three farms."""
-    revision: str = Field(default="", pattern=r"^[0-9a-f]{0,32}$")
+    key: LastingKey = "0" * 64
+    revision: Digest = ""
     """Changes when any example or label does. It is hashed with a secret of the farm's, and so tells nothing else."""
 
     def is_other_data_than(self, earlier: "DatasetInfo") -> bool:
         """Tell whether the farm's data has changed. Without an earlier revision, only its outline can show that."""
-        ignored = {"trusting"} if earlier.revision else {"trusting", "revision"}
-        return self.model_dump(exclude=ignored) != earlier.model_dump(exclude=ignored)
+        if earlier.revision:
+            return self.revision != earlier.revision
+        return (self.examples, self.columns) != (earlier.examples, earlier.columns)
 
 
 class HandshakeRequest(PlanRequest):

@@ -25,6 +25,7 @@ class NoisyRequest(ModelRequest, SumRequest):
     """A sum of one array, `total`, with enough noise to cost only `rho`."""
 
     privacy_levels = frozenset({PrivacyLevel.DIFFERENTIAL_PRIVACY})
+    tolerates_dropouts = True
 
     rho: float = Field(gt=0)
     most_examples: float = Field(gt=0)

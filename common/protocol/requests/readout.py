@@ -5,7 +5,6 @@ from typing import Literal
 
 from ..request import ModelRequest, Scope, SumRequest
 from ..specs import ArraySpec, ArraySpecs, Honest
-from .classes import solve_topic
 
 Subset = Literal["training", "all"]
 """A farm's training photos, or those and its held-out ones."""
@@ -25,12 +24,9 @@ class FeatureSumRequest(ModelRequest, SumRequest):
     without: tuple[int, ...] = ()
     """Classes to leave out, since they have too few examples among this solve's farms."""
 
-    def topic(self, scope: Scope) -> str:
-        return solve_topic(scope.model(self.model).features_key)
-
 
 class MomentsRequest(FeatureSumRequest):
-    """Count the photos of each class, and sum their features and the features' squares."""
+    """Sum the weights of each class's photos, and the weighed features and their squares."""
 
     kind = "moments"
 
@@ -39,7 +35,7 @@ class MomentsRequest(FeatureSumRequest):
         shape = (model.readout.width,)
         bound = FEATURE_BOUND * scope.examples
         return {
-            "counts": ArraySpec.of_counts((len(model.card.classes),), scope.examples),
+            "counts": ArraySpec((len(model.card.classes),), 4 * scope.examples, 1e-6, honest=Honest.NON_NEGATIVE),
             "sum": ArraySpec(shape, bound, 1e-9, honest=Honest.SIMILAR),
             "squares": ArraySpec(shape, FEATURE_BOUND * bound, 1e-9, honest=Honest.SIMILAR | Honest.NON_NEGATIVE),
         }

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field, InstanceOf, NonNegativeInt
 
 from ...config.plan import Plan
+from ...secagg.roster import Digest
 from ..request import ModelRequest, OpenReply, Scope, SumRequest
 from ..specs import ArraySpec, ArraySpecs
 
@@ -20,6 +21,8 @@ class RoundRequest(ModelRequest):
     learning_rate: float = Field(ge=0, le=1)
     last_kept: int = Field(ge=0)
     """The last round that kept this farm's update. The farm goes on from what it stored then."""
+    round_cohort: Digest = ""
+    """Of the roster of the farms that the round began with. For each cohort a farm trains in another secret order."""
 
     @property
     def only_measures(self) -> bool:
@@ -49,11 +52,9 @@ class WeighedRequest(RoundRequest, SumRequest):
     """A sum over the farms' updates, each multiplied by its farm's weight."""
 
     sums = "updates"
+    tolerates_dropouts = True
 
     weight: float = Field(ge=0, le=1)
-
-    def topic(self, scope: Scope) -> str:
-        return f"round {self.round}"
 
     @property
     def farm_weight(self) -> float:
@@ -64,8 +65,6 @@ class UpdateSizesRequest(WeighedRequest):
     """Return the root mean square and the largest magnitude of each array of the update, in order of name."""
 
     kind = "sizes"
-    # It shares the update's retake, but a farm may still be lost between the two.
-    pins_cohort = False
 
     arrays: NonNegativeInt
 

@@ -22,9 +22,6 @@ class HeldOutRequest(ModelRequest, SumRequest):
 
     sums = "scores"
 
-    def topic(self, scope: Scope) -> str:
-        return f"score {self.model}"
-
 
 class ScoreRequest(HeldOutRequest):
     """Return a classifier's confusion counts and calibration losses."""

@@ -4,7 +4,24 @@ from pydantic import Field
 
 from ...config.plan import MAX_FARMS
 from ...secagg.neighbourhood import Neighbourhood, SessionId
+from ...secagg.roster import Roster
 from ..request import Request
+
+
+class GroupSecretRequest(Request):
+    """Have the first farm of a roster encrypt a group secret for each of its farms."""
+
+    kind = "group_secret"
+
+    roster: Roster
+
+
+class RosterRequest(Request):
+    """Tell a farm with whom its next sums are taken. Its box with the group secret is attached."""
+
+    kind = "roster"
+
+    roster: Roster
 
 
 class KeysRequest(Request):

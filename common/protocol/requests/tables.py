@@ -10,7 +10,6 @@ from ...data.tables.schema import FOLDS, LONGEST_LEVEL, MAX_TERMS, Heading, Inpu
 from ...metrics.regression import RANGE_EDGES
 from ..request import ModelRequest, Scope, SumRequest
 from ..specs import ArraySpec, ArraySpecs, Honest
-from .classes import solve_topic
 from .scoring import LOSSES, error_specs, review_specs
 
 HASH_BYTES = 4
@@ -21,9 +20,6 @@ class TableSumRequest(SumRequest):
     """A sum over a farm's rows."""
 
     sums = "columns' statistics"
-
-    def topic(self, scope: Scope) -> str:
-        return solve_topic()
 
 
 class ColumnMomentsRequest(TableSumRequest):

@@ -152,7 +152,10 @@ def _sample(run: RunContext, farms: list[str], number: int) -> list[str]:
 
 def _train_requests(run: RunContext, farms: list[str], number: int, rate: float) -> dict[str, TrainRequest]:
     last_kept = run.state.of(RoundsState).last_kept
-    request = partial(TrainRequest, plan=run.plan, model=run.state.model, round=number, learning_rate=rate)
+    cohort = run.federation.seating.roster_of(farms).digest
+    request = partial(
+        TrainRequest, plan=run.plan, model=run.state.model, round=number, learning_rate=rate, round_cohort=cohort
+    )
     return {farm: request(last_kept=last_kept.get(farm, 0)) for farm in farms}
 
 

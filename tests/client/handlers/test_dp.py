@@ -7,6 +7,7 @@ from properties import seeds
 
 from farmfed.client.feature_rows import FeatureRows
 from farmfed.client.handlers import dp
+from farmfed.client.task import Split
 from farmfed.common.io.console import no_progress
 from farmfed.common.model.card import Architecture, ModelCard
 from farmfed.common.model.model import Model
@@ -36,7 +37,8 @@ def test_one_example_moves_a_release_by_at_most_one(seed, clipped_sum, exponent,
     features[row] *= 10.0 ** rng.integers(-9, 9)
 
     def release(kept):
-        rows = FeatureRows([features[kept]], labels[kept], int(kept[:80].sum()), "", no_progress)
+        split = Split(labels, np.arange(80), np.arange(80, 100)).without(~kept)
+        rows = FeatureRows([features[kept]], split, "", no_progress)
         with np.errstate(all="ignore"):
             return clipped_sum(model, rows)["total"]
 

@@ -13,10 +13,12 @@ def test_the_gram_product_is_that_of_the_terms(seed, rows, terms_per_feature, gr
     features, directions, (mean, scale), (bias,) = (rng.uniform(0.5, 2, shape).astype("f") for shape in shapes)
     labels = rng.integers(3, size=rows)
     readout = ReadOut(mean, scale, bias=bias)
-    batches = [(features[start : start + 64], labels[start : start + 64]) for start in range(0, rows, 64)]
+    batches = [(features[start : start + 64], np.arange(rows)[start : start + 64]) for start in range(0, rows, 64)]
     z = readout.terms(features.astype(float), magnitudes=terms_per_feature == 2)
-    expected = (z @ directions.T - gradient * (np.eye(3)[labels] - bias)).T @ z
-    found = readout.gram_product(directions, batches, gradient=gradient)
+    targets = np.eye(3)[labels] - bias
+    weights = rng.uniform(0.2, 3, rows)
+    expected = (z @ directions.T - gradient * targets).T * weights @ z
+    found = readout.gram_product(directions, batches, weights, targets if gradient else None)
     np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
 
 

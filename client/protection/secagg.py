@@ -6,20 +6,17 @@ from pathlib import Path
 
 from pydantic import Field
 
-from ..common.arrays import Arrays, require_shapes
-from ..common.errors import BadMessageError, UserError
-from ..common.io.private_file import PrivateFile, load_private_file
-from ..common.protocol.requests.secagg import KeysRequest, SharesRequest, UnmaskRequest
-from ..common.secagg.crypto import BOX_BYTES, SEED_BYTES, Cryptography
-from ..common.secagg.neighbourhood import NEIGHBOURS, Masking, Neighbourhood, add_own_mask, add_pair_mask
-from ..common.secagg.quantization import QuantizedMessage
-from .consent import Consent, DeclinedError
+from ...common.arrays import Arrays, require_shapes
+from ...common.errors import BadMessageError, UserError
+from ...common.io.private_file import PrivateFile, load_private_file
+from ...common.protocol.requests.secagg import KeysRequest, SharesRequest, UnmaskRequest
+from ...common.secagg.crypto import BOX_BYTES, SEED_BYTES, Cryptography
+from ...common.secagg.neighbourhood import NEIGHBOURS, Masking, Neighbourhood, add_own_mask, add_pair_mask
+from ...common.secagg.quantization import QuantizedMessage
+from ..consent import Consent, DeclinedError
+from .cohort import StaleSessionError
 
 TOO_FEW = "The server asked for a sum over too few farms, in which this farm's part would show."
-
-
-class StaleSessionError(Exception):
-    """Going on could use a mask twice, so the server must start a new session."""
 
 
 def _new_seed() -> str:
