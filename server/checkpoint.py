@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from ..common.errors import UserError, reason
-from ..common.io.files import require_known_format, write_atomically
+from ..common.io.files import make_private, private_folder, require_known_format, write_atomically
 from ..common.io.tensor_file import decode_tensors, encode_tensors
 from ..common.model.file import MODEL_FILE
 from ..common.model.patches import PatchStore
@@ -24,18 +24,26 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.patches = PatchStore(path / "state" / "models")
-        self.sums = path / "state" / "sums"
+        self._state = path / "state"
+        self.patches = PatchStore(self._state / "models")
+        self.sums = self._state / "sums"
         """The totals since the last checkpoint, from which a restarted server retraces a solve."""
-        self.virtual_farms = path / "state" / "farms"
-        self._checkpoint = path / "state" / "checkpoint.safetensors"
+        self.virtual_farms = self._state / "farms"
+        self._checkpoint = self._state / "checkpoint.safetensors"
+
+    def protect(self, state: RunState) -> None:
+        """Close `state/` to all but its owner, and delete any saved sums that a crash left to a finished run."""
+        if state.finished:
+            self._drop_sums()
+        for path in (private_folder(self._state), *self._state.rglob("*")):
+            make_private(path)
 
     def save(self, state: RunState) -> None:
         """Write a checkpoint, and delete the saved sums that it makes needless."""
         text, arrays = state.snapshot()
         metadata = {"format_version": str(FORMAT_VERSION), "state": text}
-        write_atomically(self._checkpoint, encode_tensors(arrays, metadata))
-        shutil.rmtree(self.sums, ignore_errors=True)
+        write_atomically(self._checkpoint, encode_tensors(arrays, metadata), secret=True)
+        self._drop_sums()
         log.debug("Saved a checkpoint at: %s.", state.activity)
 
     def load(self) -> RunState | None:
@@ -59,4 +67,7 @@ class RunFolder:
 
     def drop_patches(self) -> None:
         """Delete the model's history, once no farm needs it."""
-        shutil.rmtree(self.path / "state" / "models", ignore_errors=True)
+        shutil.rmtree(self._state / "models", ignore_errors=True)
+
+    def _drop_sums(self) -> None:
+        shutil.rmtree(self.sums, ignore_errors=True)

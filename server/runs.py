@@ -56,6 +56,7 @@ def open_run(
         else:
             say(f"Resuming the run in {folder.path}.")
         state.plan = state.plan.model_copy(update={key: getattr(plan, key) for key in (*ATTENDANCE_KEYS, *FILE_KEYS)})
+        folder.protect(state)
         yield folder, state
 
 

@@ -86,7 +86,7 @@ def run_simulation(
     partitioned = partition_data(source, plan)
     plan = load_plan(None, dict(partitioned.plan) | {"farms": len(partitioned.examples_by_farm)})
     with open_run(out, plan, partitioned.key) as (folder, state):
-        write_atomically(folder.path / PARTITION_FILE, json.dumps(partitioned.examples_by_farm).encode())
+        write_atomically(folder.path / PARTITION_FILE, json.dumps(partitioned.examples_by_farm).encode(), secret=True)
         run_pipeline(clients(partitioned, folder), folder, state, partitioned.test)
         shutil.rmtree(folder.virtual_farms, ignore_errors=True)
     return folder.path

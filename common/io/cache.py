@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from ..errors import UserError
-from .files import cache_folder, private_folder
+from .files import cache_folder, make_private, private_folder
 
 DEFAULT_GIGABYTES = 10
 PAGE_BYTES = 16384
@@ -43,6 +43,7 @@ class Cache:
 
     def __init__(self, folder: Path | None = None, limit: int | None = None) -> None:
         self.folder = private_folder(folder or cache_folder())
+        make_private(self.folder)  # Another command may have made it first, for something that is no secret.
         self._path = self.folder / FILE_NAME
         self._limit = cache_limit() if limit is None else limit
         self._opened_at = time.time()

@@ -35,6 +35,12 @@ def private_folder(path: Path) -> Path:
     return path
 
 
+def make_private(path: Path) -> None:
+    """Take away all access to a file or a folder but its owner's, where the file system has such rights."""
+    with suppress(OSError):  # FAT and many network shares refuse.
+        path.chmod(path.stat().st_mode & 0o700)
+
+
 def write_atomically(path: Path, content: bytes, *, secret: bool = False) -> None:
     """Write a file so that, after a crash, it holds either all of `content` or what it held before.
 

@@ -160,7 +160,7 @@ class Federation:
                 attempt.require(is_fixed and attempt.has_only_lost(requests))
             else:
                 if saved:
-                    write_atomically(saved, encode_tensors(total))
+                    write_atomically(saved, encode_tensors(total), secret=True)
                 break
             finally:
                 if attempt.failed:
