@@ -30,6 +30,9 @@ def main() -> None:
     add = parser.add_argument_group("privacy").add_argument
     add("--trust-server", action="store_true", help="Agree to unmasked plans, and to sums over one or two farms")
     add("--max-epsilon", type=ceiling, metavar="N", help="The most privacy to spend over all runs; it is remembered")
+    names = {"nargs": "+", "action": "extend", "default": [], "metavar": "NAME"}
+    add("--allow-columns", **names, help="Approve these columns of a table; it is remembered")
+    add("--withhold-columns", **names, help="Keep these columns on the farm; it is remembered")
 
     parser.show_in_short_help(
         "--data", "--server", "--invite", "--out", "--service", "--trust-server", "--max-epsilon", "--verbose"
@@ -57,7 +60,10 @@ def _take_part(arguments: Namespace) -> None:
             invite=arguments.invite or os.environ.get("FARM_INVITE"),
             trust_server=arguments.trust_server,
             max_epsilon=arguments.max_epsilon,
+            allow_columns=arguments.allow_columns,
+            withhold_columns=arguments.withhold_columns,
             wait=arguments.wait,
+            may_ask=not arguments.service,
         )
     )
     for model_file in app.every_run() if arguments.service else [app.one_run()]:

@@ -1,7 +1,7 @@
 """The client app, which takes part in runs with one farm's data until it has the model."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +24,9 @@ from ..common.protocol.link import Address
 from ..common.secagg.crypto import Cryptography
 from .consent import Consent
 from .consent.accountant import PrivacyAccountant
+from .consent.agreement import Agreement
+from .consent.approval import Approval, load_approval
+from .consent.terminal import ask_at_terminal, ask_nobody
 from .console_reporter import ConsoleReporter
 from .context import Context
 from .farm_client import FarmClient
@@ -50,8 +53,12 @@ class Settings:
     invite: str | None
     trust_server: bool
     max_epsilon: float | None
+    allow_columns: Sequence[str]
+    withhold_columns: Sequence[str]
     wait: float
     """Seconds out of touch with the server before giving up."""
+    may_ask: bool
+    """Questions may be put at the terminal, if there is one."""
 
 
 class FarmApp:
@@ -61,7 +68,10 @@ class FarmApp:
         self._has_records = holds_records(settings.data)
         self._listing = None if self._has_records else _list_photos(settings)
         refuse_writing_inside(settings.data, settings.out)
+        if not self._has_records and (settings.allow_columns or settings.withhold_columns):
+            raise UserError(f"--allow-columns and --withhold-columns are for tables, and {settings.data} has photos.")
         self._settings = settings
+        self._ask = ask_at_terminal if settings.may_ask else ask_nobody
         self._consent = Consent(Trust(settings.trust_server))
         self._connection = Connection(settings.data, settings.server, settings.name, settings.invite, settings.wait)
         self._connection.on_invitation = self._set_local
@@ -75,15 +85,25 @@ class FarmApp:
 
     def one_run(self) -> Path:
         """Take part in one run, and return the path of the model that it leaves."""
+        while True:
+            try:
+                return self._take_part()
+            except UserError:
+                if not self._consent.agreement.reconsider(self._ask):
+                    raise
+
+    def _take_part(self) -> Path:
         with self._connection.exclusive_use():
             patches = PatchStore(cache_folder() / "models")
             patches.forget_older_than(SECONDS_TO_KEEP_PATCHES)
-            task = self._load_task()
+            task, approval = self._load_table() if self._has_records else self._load_photos()
             jobs = JobRunner(self._folder)
             consent = self._consent
             consent.accountant = PrivacyAccountant(
                 data_folder() / "privacy", self._folder.name, task.keys, self._settings.max_epsilon
             )
+            ceiling = self._settings.max_epsilon or consent.accountant.ceiling
+            consent.agreement = Agreement(approval, ceiling)
             reporter = ConsoleReporter(task, self._settings.out, jobs.on_progress, consent)
             if not self._has_records:
                 reporter.on_plan(Plan())  # The notice comes before the farm first connects.
@@ -133,11 +153,17 @@ class FarmApp:
             self._has_announced_log = True
             say(f"This farm's log is {self._folder / LOG_FILE}")
 
-    def _load_task(self) -> Task:
-        if self._has_records:
-            from .tasks.tables import TableTask
+    def _load_table(self) -> tuple[Task, Approval]:
+        from .consent.columns import read_and_approve
+        from .tasks.tables import TableTask
 
-            return TableTask.from_file(self._settings.data)
+        settings = self._settings
+        tables, approval = read_and_approve(
+            settings.data, self._folder.name, settings.allow_columns, settings.withhold_columns, self._ask
+        )
+        return TableTask.from_file(settings.data, tables, approval), approval
+
+    def _load_photos(self) -> tuple[Task, Approval]:
         from ..common.data.images.catalogue import read_photos
 
         listing = self._listing or _list_photos(self._settings)
@@ -146,7 +172,8 @@ class FarmApp:
         photos = read_photos(listing.for_learning(), cache)
         from .tasks.photos import PhotoTask  # Importing PyTorch takes seconds, so mistakes are reported first.
 
-        return PhotoTask(photos, cache)
+        task = PhotoTask(photos, cache)
+        return task, load_approval(self._folder.name, task.keys)
 
 
 def _list_photos(settings: Settings) -> Listing:

@@ -71,6 +71,7 @@ def _reply(request: Request, context: Context, revision: str) -> tuple[bytes | b
         return _asking_for(missing)
 
     reply = handler(request, context)
+    context.consent.agreement.record(request)
     if isinstance(request, SumRequest):
         return _protected(request, reply, context), {}
     # Nothing leaves in the open but what the request has declared.

@@ -1,6 +1,6 @@
 """A farm's consent. It judges every request for itself, whatever the server says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...common.config.plan import STRATEGY_NAMES, Plan
 from ...common.config.plugins import added_strategies
@@ -9,6 +9,7 @@ from ...common.protocol.request import PlanRequest
 from ...common.secagg.neighbourhood import Masking
 from ..task import Task
 from .accountant import PrivacyAccountant
+from .agreement import Agreement
 
 
 class DeclinedError(Exception):
@@ -21,10 +22,11 @@ class DeclinedError(Exception):
 
 @dataclass
 class Consent:
-    """What a farm agrees to: how far it trusts the server, and how much privacy it may still spend."""
+    """What a farm agrees to: how far it trusts the server, which plans it takes, and what privacy it may spend."""
 
     trust: Trust
     accountant: PrivacyAccountant | None = None
+    agreement: Agreement = field(default_factory=Agreement)
 
     def notice(self, plan: Plan, task: Task) -> list[str]:
         """Return the lines that tell a farm what the server will learn, from the requests that its task answers."""
@@ -40,4 +42,6 @@ class Consent:
         if plan.strategy not in STRATEGY_NAMES and plan.strategy not in added_strategies():
             raise DeclinedError(f"The plan's strategy {plan.strategy} is not installed on this farm.")
         if self.accountant and (objection := self.accountant.objection(request)):
+            raise DeclinedError(objection)
+        if objection := self.agreement.objection(request):
             raise DeclinedError(objection)

@@ -50,6 +50,11 @@ class PrivacyAccountant:
         )
         self._account.save(self._path)
 
+    @property
+    def ceiling(self) -> float | None:
+        """The most epsilon that the farm spends over all runs, if it has set that."""
+        return self._account.ceiling
+
     def objection(self, request: PlanRequest) -> str | None:
         """Say why the farm's ceiling forbids this request, if it does."""
         ceiling = self._account.ceiling

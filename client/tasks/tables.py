@@ -1,6 +1,6 @@
 """A table of records as a farm's task."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -12,6 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from ...common.config.plan import Plan
 from ...common.data.tables.examples import Examples, examples_in, read_table_for
+from ...common.data.tables.headings import heading_key
+from ...common.data.tables.personal import why_sensitive
 from ...common.data.tables.schema import FOLDS, InputKind
 from ...common.data.tables.table import Table
 from ...common.data.tables.terms import numbers_of, terms_of
@@ -22,6 +24,8 @@ from ...common.limits import MAX_EXAMPLES
 from ...common.model.card import ModelCard
 from ...common.model.model import Model
 from ..consent import DeclinedError
+from ..consent.approval import Approval
+from ..consent.columns import approved_part
 from ..handlers import SHARED_HANDLERS, table_fit, table_schema
 from ..handlers.table_data import TableData
 from ..task import Learner, Split
@@ -51,23 +55,35 @@ class TableTask(TableData):
     Args:
         read: Returns the table, once a plan has named the columns to look for.
         tell: Takes lines for whoever runs the farm.
+        is_approved: Tells by its heading whether a column may be used. By default all but the sensitive ones may.
     """
 
     handlers = TABLE_HANDLERS
     promise = "No row leaves this farm."
 
-    def __init__(self, read: Callable[[Plan], Table], tell: Callable[..., None] = say) -> None:
+    def __init__(
+        self,
+        read: Callable[[Plan], Table],
+        tell: Callable[..., None] = say,
+        is_approved: Callable[[str], bool] = lambda heading: not why_sensitive(heading),
+    ) -> None:
         self.tell = tell
         self._read = read
+        self._is_approved = is_approved
         self._plan: Plan | None = None
         self._terms = lru_cache(1)(lambda inputs: terms_of(self.examples.input_table, inputs))
 
     @classmethod
-    def from_file(cls, path: Path) -> Self:
-        """Make the task of a farm whose process has nothing else to do."""
+    def from_file(cls, path: Path, tables: Sequence[Table], approval: Approval) -> Self:
+        """Make the task of a farm whose process has nothing else to do, from the tables that its file has."""
         # A table's products are too narrow to gain from threads, which only spin where farms share a machine.
         threadpool_limits(1, "blas")
-        return cls(lambda plan: read_table_for(plan, path))
+
+        def read(plan: Plan) -> Table:
+            fitting = [table for table in tables if table.has(plan.target or "")]
+            return fitting[0] if len(fitting) == 1 else read_table_for(plan, path)
+
+        return cls(read, is_approved=lambda heading: approval.columns.get(heading_key(heading), False))
 
     def prepare(self, plan: Plan) -> None:
         if not plan.target:
@@ -77,7 +93,7 @@ class TableTask(TableData):
         if plan == self._plan:
             return
         with _declining_bad_cells():
-            self.examples = examples_in(self._read(plan), plan)
+            self.examples = examples_in(approved_part(self._read(plan), plan, self._is_approved), plan)
             if len(self.examples.table) > MAX_EXAMPLES:
                 raise UserError(f"A farm may have {MAX_EXAMPLES:,} rows.")
         self.tell(*self.examples.notes)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...common.data.tables.column import Column
-from ...common.data.tables.personal import why_withheld
+from ...common.data.tables.personal import why_sensitive, why_withheld
 from ...common.data.tables.table import Table
 from ...common.data.tables.terms import levels_of
 from ...common.data.tables.values import date_of
@@ -48,13 +48,19 @@ def table_lines(findings: dict[str, Any]) -> list[str]:
             about.append(f"{column['missing']:,} missing")
         if column["withheld"]:
             about.append(f"stays on the farm, since {column['withheld']}")
+        elif column["needs_approval"]:
+            about.append(f"stays on the farm unless approved, since {column['needs_approval']}")
         lines.append(f"  {heading:{width}}  {', '.join(about)}")
     return lines + (findings["problems"] or ["Nothing needs mending."])
 
 
 def _described(table: Table, column: Column) -> dict[str, Any]:
-    """Return a column's kind, why it is withheld, its range or number of values, and how many cells are missing."""
-    description: dict[str, Any] = {"kind": column.kind, "withheld": why_withheld(column)}
+    """Return a column's kind, why it stays on the farm, its range or number of values, and its missing cells."""
+    description: dict[str, Any] = {
+        "kind": column.kind,
+        "withheld": why_withheld(column),
+        "needs_approval": why_sensitive(column.heading),
+    }
     if column.kind in ("category", "empty"):
         names, codes = levels_of(table, column.heading)
         return description | {"values": len(set(names) - {""}), "missing": int((codes == [*names, ""].index("")).sum())}

@@ -13,6 +13,7 @@ from ...common.class_names import distinct_classes
 from ...common.config.plan import Plan
 from ...common.data.tables.examples import Examples, examples_in, read_table_for
 from ...common.data.tables.headings import heading_key
+from ...common.data.tables.personal import why_sensitive, why_withheld
 from ...common.data.tables.table import Table
 from ...common.errors import UserError
 from ...common.io.console import counted, say
@@ -41,7 +42,8 @@ def partition_table(source: Source, plan: Plan) -> PartitionedData:
     is_unasked = source.by and heading_key(source.by) not in map(heading_key, [*plan.columns, *plan.categories])
     if is_unasked:
         plan = plan.model_copy(update={"exclude": (*plan.exclude, source.by)})
-    examples = examples_in(table, plan)
+    left_out = _unapproved(table, plan)
+    examples = examples_in(table, plan.model_copy(update={"exclude": (*plan.exclude, *left_out)}))
     table = examples.table
     labels = examples.labels
     say(*examples.notes, f"{source.data}: {counted(len(table), 'row')}.")
@@ -68,7 +70,7 @@ def partition_table(source: Source, plan: Plan) -> PartitionedData:
             rows_by_farm = source.participants({farm: rows.tolist() for farm, rows in rows_by_farm.items()})
         return {
             farm: (_IdleTask if farm in idle else TableTask)(
-                partial(_farm_table, corrupted, np.asarray(rows)), _farm_reporter(farm)
+                partial(_farm_table, corrupted, np.asarray(rows)), _farm_reporter(farm), table.has
             )
             for farm, rows in rows_by_farm.items()
         }
@@ -84,6 +86,22 @@ def partition_table(source: Source, plan: Plan) -> PartitionedData:
         classes=distinct_classes(set(labels) - {""}),
         test=table_test_set(source.test, plan) if source.test else None,
     )
+
+
+def _unapproved(table: Table, plan: Plan) -> list[str]:
+    """List the columns that real farms would keep back, and say so. One that the plan names counts as approved."""
+    named = set(map(heading_key, [plan.target or "", *plan.columns, *plan.categories, *plan.hold_out_by]))
+    excluded = set(map(heading_key, plan.exclude))
+    left_out = []
+    for key, column in table.columns.items():
+        if why_withheld(column) or not (why := why_sensitive(column.heading)):
+            continue
+        if key in named:
+            say(f"Real farms must approve the column {column.heading} with --allow-columns, since {why}.")
+        elif key not in excluded and not plan.columns:
+            say(f"Leaving out {column.heading}, as real farms do, since {why}. List it in columns to use it.")
+            left_out.append(column.heading)
+    return left_out
 
 
 def _farm_table(table: Table, rows: np.ndarray, plan: Plan) -> Table:

@@ -97,7 +97,7 @@ def test_under_differential_privacy_a_farm_declines_all_but_noisy_whole_numbers(
 
     def is_withheld(request_type):
         try:
-            consent.require(request_type.model_construct(plan=plan, weight=0.1), whole)
+            consent.require(request_type.model_construct(plan=plan, weight=0.1, rho=0.1), whole)
         except DeclinedError as refusal:
             return "differential privacy withholds" in str(refusal)
         return False

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -56,15 +56,7 @@ class Examples:
     @cached_property
     def fingerprints(self) -> np.ndarray:
         """A 64-bit hash of each row, which does not depend on the columns' order or the cells' spelling."""
-        total = np.zeros(len(self.table), np.uint64)
-        for heading, kind in self._kinds.items():
-            if kind == "category":
-                names, codes = levels_of(self.table, heading)
-                bits = np.array([hash64(name) for name in names], np.uint64)[codes]
-            else:
-                bits = (self.table.numbers(heading, kind) + 0.0).astype(np.float32).view(np.uint32).astype(np.uint64)
-            total += _mix_bits(bits + np.uint64(hash64(heading_key(heading))))
-        return total
+        return fingerprints_of(self.table, self._kinds)
 
     @cached_property
     def folds(self) -> np.ndarray:
@@ -87,6 +79,19 @@ def hash64(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8])
 
 
+def fingerprints_of(table: Table, kinds: Mapping[str, str]) -> np.ndarray:
+    """Hash each row to 64 bits, from the columns whose kinds are given by heading."""
+    total = np.zeros(len(table), np.uint64)
+    for heading, kind in kinds.items():
+        if kind == "category":
+            names, codes = levels_of(table, heading)
+            bits = np.array([hash64(name) for name in names], np.uint64)[codes]
+        else:
+            bits = (table.numbers(heading, kind) + 0.0).astype(np.float32).view(np.uint32).astype(np.uint64)
+        total += _mix_bits(bits + np.uint64(hash64(heading_key(heading))))
+    return total
+
+
 def read_table_for(plan: Plan, path: Path) -> Table:
     """Read a table, finding its header by the plan's target and columns."""
     return read_table(path, [plan.target or "", *plan.columns])
@@ -94,6 +99,7 @@ def read_table_for(plan: Plan, path: Path) -> Table:
 
 def examples_in(table: Table, plan: Plan) -> Examples:
     """Select the rows and the columns of a table that a plan learns from."""
+    require_usable(table, plan)
     target = table.column(plan.target or "")
     notes = list(table.notes)
     is_class = plan.task == "class" or (plan.task == "auto" and target.kind == "category")
@@ -103,11 +109,20 @@ def examples_in(table: Table, plan: Plan) -> Examples:
         notes.append(f"Skipping {counted(len(lacking), 'row')} with no {target.heading}, such as row {first}.")
     table = table.take(rows)
     inputs, withheld = inputs_in(table, plan, without=[target.heading])
-    for heading in plan.hold_out_by:
-        table.column(heading)  # Raises if the table lacks it.
     may_be_class = is_class or (plan.task == "auto" and np.isin(table.numbers(target.heading), (0, 1)).all())
     labels = _labels(table, target.heading) if may_be_class else [""] * len(table)
     return Examples(table, plan, inputs, "category" if is_class else "number", labels, notes + withheld)
+
+
+def require_usable(table: Table, plan: Plan) -> None:
+    """Refuse a plan whose target or `hold_out_by` the table lacks, or is a column that is never used."""
+    for heading in (plan.target or "", *plan.hold_out_by):
+        column = table.column(heading)
+        if why := why_withheld(column):
+            raise UserError(
+                f"The column {column.heading} of {table.path} cannot be a target or hold rows out, since {why}. "
+                "If that is wrong, give it another heading."
+            )
 
 
 def rows_with(table: Table, target: str, *, as_class: bool) -> np.ndarray:
@@ -161,7 +176,7 @@ def _labels(table: Table, heading: str) -> list[str]:
     """Return each row's class, and refuse a column that seems to hold names, identifiers or free text."""
     column = table.column(heading)
     names, codes = column.levels
-    if len(distinct_classes(names)) > MAX_CLASSES or why_withheld(column) or not all(map(may_leave, names)):
+    if len(distinct_classes(names)) > MAX_CLASSES or not all(map(may_leave, names)):
         raise UserError(
             f"The column {column.heading} of {table.path} holds names, identifiers or free text, and not classes."
         )

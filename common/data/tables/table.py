@@ -4,6 +4,7 @@ import difflib
 import io
 import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from pathlib import Path
@@ -14,7 +15,7 @@ import polars as pl
 from ...errors import UserError
 from ...io.console import counted
 from ...parallel import in_parallel
-from .cells import CellSource, Sheets, ambiguous_sheets, cell_sources, row_name
+from .cells import WORKBOOK_SUFFIXES, CellSource, Sheets, ambiguous_sheets, cell_sources, row_name
 from .column import Column, column_of
 from .headings import Header, find_header, heading_key
 from .missing import MISSING, NO_NUMBER
@@ -126,7 +127,24 @@ def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
     Raises:
         UserError: The file cannot be read as one table with a header and rows.
     """
-    source, (number, header, *_) = _choose_source(path, set(map(heading_key, wanted)))
+    return _parsed(path, *_choose_source(path, set(map(heading_key, wanted))))
+
+
+def read_tables(path: Path, wanted: Collection[str] = ()) -> list[Table]:
+    """Read each table that a file has, as `read_table` does. A workbook's sheets that are no table are passed over."""
+    if path.suffix.lower() not in WORKBOOK_SUFFIXES:
+        return [read_table(path, wanted)]
+    tables = []
+    for source in cell_sources(path):
+        if header := find_header(source.rows(), set(map(heading_key, wanted))):
+            with suppress(UserError):
+                tables.append(_parsed(path, source, header))
+    return tables or [read_table(path, wanted)]
+
+
+def _parsed(path: Path, source: CellSource, found: Header) -> Table:
+    """Parse the table under a header."""
+    number, header, *_ = found
     if len(header) > MAX_COLUMNS:
         raise UserError(f"{path} has {len(header):,} columns, and may have {MAX_COLUMNS:,}.")
     keys = [heading_key(heading) for heading in header]

@@ -33,10 +33,10 @@ def graded(classes, rows=300):
 @pytest.mark.parametrize(("size", "step"), SIZES_AND_STEPS)
 def test_a_small_spread_beside_a_large_size_is_learnt_from_and_predicted(tmp_path, size, step, privacy):
     plot = np.arange(120)
-    frame = pd.DataFrame({"northing": size + step * (plot % 37), "nitrogen": plot % 7, "level": float(size)})
+    frame = pd.DataFrame({"reading": size + step * (plot % 37), "nitrogen": plot % 7, "level": float(size)})
     frame["harvest"] = size + step * (plot % 37 + plot % 7)
     model, summary = learnt(saved(frame, tmp_path / "all.csv"), **privacy)
-    assert names(model) == ["nitrogen", "northing"]
+    assert names(model) == ["nitrogen", "reading"]
     assert model.card.columns.inputs[1].scale == pytest.approx(step * (plot % 37).std(), rel=1e-3, abs=0)
     assert summary["r2"] > 0.9999
     answers = [one["prediction"] for one in predict_rows(model, read_table(tmp_path / "all.csv"))]

@@ -74,7 +74,7 @@ def test_real_tables_give_the_pooled_fit(shared, file, target, unused, keys):
 
 
 def test_scores_are_those_of_pooled_cross_validation_with_whole_years_held_out(tmp_path):
-    frame = harvests().assign(price=lambda frame: 3e9 + 1e7 * frame.index)
+    frame = harvests().assign(seeds=lambda frame: 3e9 + 1e7 * frame.index)
     frame.loc[frame.site == "east", "rain"] = np.nan
     keys = {"by": "site", "hold_out_by": ["Year"]}
     summary, terms, truth = require_pooled_fit(saved(frame, tmp_path / "all.csv"), "harvest", ["site"], **keys)
@@ -143,7 +143,7 @@ def test_names_identifiers_and_rare_categories_never_reach_the_server(tmp_path, 
     assert sorted(bytes(row.astype("u1")).rstrip(b"\0") for row in spelt) == [b"amber", b"blue star", b"comet"]
     assert "variety" in "".join(told)
     assert not [word for word in ("Owner", "plot ID", "Horvat", "Heirloom") if word in "".join(told)]
-    with pytest.raises(UserError, match="holds names"):
+    with pytest.raises(UserError, match="hold names"):
         learnt(tmp_path / "all.csv", target="owner")
 
 
