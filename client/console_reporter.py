@@ -3,12 +3,10 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import compress
 from pathlib import Path
 
-from ..common.class_names import distinct_classes
 from ..common.config.plan import Plan
-from ..common.io.console import OnProgress, counted, duration, no_progress, progress, say
+from ..common.io.console import OnProgress, duration, no_progress, progress, say
 from ..common.metrics.gain import Gain
 from ..common.model.file import MODEL_FILE
 from ..common.model.model import Model
@@ -94,11 +92,7 @@ class ConsoleReporter(Callbacks):
 
     def on_model(self, plan: Plan, model: Model, split: Split) -> None:
         self.on_notice(self._task.describe_run(model.card, plan))
-        if left_out := int((split.labels < 0).sum()):
-            names = ", ".join(distinct_classes(compress(self._task.labels, split.labels < 0)))
-            line = f"Leaving out {counted(left_out, plan.noun)} of classes that this run lacks: {names}."
-            if (fewest := policy_of(plan).min_class_examples) > 1 and not plan.classes:
-                line += f" A class needs {fewest} {plan.noun}s among the farms that start the run."
+        if line := self._task.describe_left_out(split, plan):
             self.on_notice(line)
 
     def on_step(self, line: str) -> None:

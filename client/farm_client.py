@@ -73,7 +73,8 @@ def _reply(request: Request, context: Context, revision: str) -> tuple[bytes | b
     reply = handler(request, context)
     context.consent.agreement.record(request)
     if isinstance(request, SumRequest):
-        return _protected(request, reply, context), {}
+        payload = _protected(request, reply, context)
+        return (b"", {request.metric: bytes(payload)}) if request.metric else (payload, {})
     # Nothing leaves in the open but what the request has declared.
     return b"", request.reply_type.model_validate(dict(reply or {})).to_metrics()
 

@@ -3,17 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 from ..common.arrays import Arrays
+from ..common.class_names import distinct_classes
 from ..common.config.plan import Plan
 from ..common.data.tables.schema import InputKind
-from ..common.io.console import OnProgress
+from ..common.io.console import OnProgress, counted
 from ..common.io.hashing import short_hash
 from ..common.model.card import ModelCard
 from ..common.model.model import Model
+from ..common.privacy import policy_of
 from ..common.protocol.request import Request
 from ..strategies.local import Correction, Training
 
@@ -32,6 +35,8 @@ class Split:
     """Each example's place among the model's classes, or -1."""
     training: np.ndarray
     held_out: np.ndarray
+    size: int = 0
+    """The examples that are not held out, whatever their classes."""
     targets: np.ndarray | None = None
     """Each example's standardised number, where the model predicts one. The labels are then all 0."""
 
@@ -40,7 +45,8 @@ class Split:
         """Hold out the examples whose `ranks`, which run from 0 to 1, are below `share`."""
         is_known = labels >= 0
         is_held_out = ranks < share
-        return cls(labels, np.flatnonzero(is_known & ~is_held_out), np.flatnonzero(is_known & is_held_out), targets)
+        training, held_out = (np.flatnonzero(is_known & part) for part in (~is_held_out, is_held_out))
+        return cls(labels, training, held_out, int((~is_held_out).sum()), targets)
 
     @property
     def key(self) -> str:
@@ -114,6 +120,10 @@ class Task(ABC):
         """The kind of each column that a model may read, by heading. Photos have none."""
         return {}
 
+    def categories(self, heading: str) -> dict[str, int]:
+        """Count the examples of each of a column's categories that may leave the farm."""
+        return {}
+
     @abstractmethod
     def identities(self) -> np.ndarray:
         """Return a 64-bit hash of each example and its label, by which it is recognised in a later run."""
@@ -125,6 +135,16 @@ class Task(ABC):
     @abstractmethod
     def describe_run(self, card: ModelCard, plan: Plan) -> str:
         """Tell the farm's technician, in a sentence, what the run learns."""
+
+    def describe_left_out(self, split: Split, plan: Plan) -> str:
+        """Tell the farm's technician which of its classes the run lacks, if any."""
+        if not (left_out := int((split.labels < 0).sum())):
+            return ""
+        names = ", ".join(distinct_classes(compress(self.labels, split.labels < 0)))
+        line = f"Leaving out {counted(left_out, plan.noun)} of classes that this run lacks: {names}."
+        if (fewest := policy_of(plan).min_class_examples) > 1 and not plan.classes:
+            line += f" A class needs {fewest} {plan.noun}s among the farms that start the run."
+        return line
 
     @abstractmethod
     def split(self, card: ModelCard, plan: Plan) -> Split:

@@ -47,7 +47,9 @@ class PrivacyPolicy(ABC):
     adds_noise: ClassVar[bool] = False
     """Every sum costs privacy, and so is never taken again unasked."""
     shows_datasets: ClassVar[bool] = True
-    """A farm tells the server its number of examples, its classes and its true progress."""
+    """A farm tells the server its number of examples and its true progress."""
+    shows_classes: ClassVar[bool] = True
+    """A farm tells the server which classes it has, and its F1 on each."""
     guards_cohorts: ClassVar[bool] = False
     """Farms blur the sums that could be subtracted from others, and admit new examples in batches."""
     min_class_examples: ClassVar[int] = 1
@@ -128,6 +130,7 @@ class SecureAggregation(PrivacyPolicy):
 
     level = PrivacyLevel.SECURE_AGGREGATION
     is_masked = True
+    shows_classes = False
     guards_cohorts = True
     min_class_examples = MIN_GROUP_SIZE
     max_weight = 0.8

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
-from ..common.class_names import class_numbers, resolve_aliases, unknown_classes
+from ..common.class_names import resolve_aliases, unknown_classes
 from ..common.errors import UserError
 from ..common.io.console import counted, duration, say
 from ..common.privacy import policy_of
@@ -86,8 +86,18 @@ class Membership:
             for farm in self._clients.present()
             if (farm not in members or members[farm].away) and self._next_handshake.get(farm, now) <= now
         ]
-        request = HandshakeRequest(plan=self._state.plan, rho_left=max(self._privacy.budget - self._state.rho_spent, 0))
-        replies = self._federation.collect(dict.fromkeys(arrivals, request), need=0, patience=SECONDS_FOR_HANDSHAKE)
+        self._shake_hands(arrivals)
+
+    def recheck(self) -> None:
+        """Shake hands with the members again, now that the classes are fixed, and dismiss those that have none."""
+        self._shake_hands(self.here())
+
+    def _shake_hands(self, farms: list[str]) -> None:
+        state = self._state
+        members = state.members
+        rho_left = max(self._privacy.budget - state.rho_spent, 0)
+        request = HandshakeRequest(plan=state.plan, rho_left=rho_left, classes=state.classes)
+        replies = self._federation.collect(dict.fromkeys(farms, request), need=0, patience=SECONDS_FOR_HANDSHAKE)
         self._next_handshake |= dict.fromkeys(replies.failed, time.monotonic() + SECONDS_BEFORE_RETRY)
         changed = [farm for farm, dataset in replies.value.items() if self._note_change(farm, dataset)]
         for farm, dataset in replies.value.items():
@@ -95,18 +105,16 @@ class Membership:
                 self._federation.dispatcher.say_once(f"{farm} cannot take part. {objection}")
                 self._federation.collect({farm: DismissRequest(reason=objection)}, need=0, patience=5)
                 self._federation.dispatcher.say_goodbye(farm)
+                if farm in members:
+                    members[farm].away = True
             else:
-                self._announce(farm, dataset)
+                if farm not in members or members[farm].away:
+                    self._announce(farm, dataset)
                 member = members.setdefault(farm, Member(dataset=dataset))
                 member.dataset = dataset
                 member.away = False
         if changed:
             raise DataChangedError(f"The {self._state.plan.noun}s of {', '.join(changed)} have changed")
-
-    def recheck(self) -> None:
-        """Have the members that no longer qualify, now that the classes are fixed, dismissed at the next handshake."""
-        for farm, member in self._state.members.items():
-            member.away |= bool(self._objection(farm, member.dataset))
 
     def _note_change(self, farm: str, dataset: DatasetInfo) -> bool:
         """Record that a member's data has changed, and tell whether the run must start over for that."""
@@ -126,7 +134,8 @@ class Membership:
             if dataset.classes:
                 line += f" of {', '.join(dataset.classes)}"
         say(f"{line}.")
-        if self._state.classes and (unknown := unknown_classes(self._classes_of(dataset), self._state.classes)):
+        named = resolve_aliases(dataset.classes, self._state.plan.aliases)
+        if self._state.classes and (unknown := unknown_classes(named, self._state.classes)):
             say(f"The run's classes are fixed by now, so it leaves out {farm}'s {', '.join(unknown)}.")
 
     def _gather(self, need: int, *, rather_not: Collection[str] = ()) -> list[str]:
@@ -172,26 +181,26 @@ class Membership:
                 say(f"{farm} left before the run started.")
                 del self._state.members[farm]
 
-    def _classes_of(self, dataset: DatasetInfo) -> list[str]:
-        return resolve_aliases(dataset.classes, self._state.plan.aliases)
-
     def _objection(self, farm: str, dataset: DatasetInfo) -> str | None:
         """Say why a farm with this data cannot take part, if it cannot."""
         plan = self._state.plan
         if (member := self._state.members.get(farm)) and member.distrusted:
             return f"The server distrusts it, since {member.distrusted}."
+        twins = [
+            name for name, other in self._state.members.items() if name != farm and other.dataset.key == dataset.key
+        ]
+        if twins:
+            return f"It has the key of {twins[0]}, as if from a copy of its data folder. Delete ledger.json there."
         if not self._privacy.shows_datasets or (member and self._state.finished):
             return None
         if dataset.examples < plan.min_examples:
             return f"It has {counted(dataset.examples, plan.noun)}, and the plan asks for {plan.min_examples}."
-        if max(len(dataset.classes), 1) < plan.min_classes:
-            return f"It has {counted(len(dataset.classes), 'class')}, and the plan asks for {plan.min_classes}."
-        if self._state.classes and not dataset.classes:
+        if dataset.misfit == "too few classes":
+            return f"It has fewer than the {plan.min_classes} classes that the plan asks for."
+        if self._state.classes and not dataset.has_classes:
             return "It has no classes, and the run learns classes."
-        places = class_numbers(self._classes_of(dataset), resolve_aliases(plan.classes, plan.aliases))
-        if plan.classes and max(places, default=-1) < 0:
+        if dataset.misfit and plan.classes:
             return "It has none of the plan's classes."
-        # It would add nothing to a sum, and still count as one of the three farms that hide each other.
-        if self._state.classes and max(class_numbers(self._classes_of(dataset), self._state.classes)) < 0:
+        if dataset.misfit:
             return f"It has none of the run's classes, which are {', '.join(self._state.classes)}."[:1000]
         return None

@@ -48,14 +48,6 @@ class Stage(ABC):
         return []
 
 
-class InitialModel(NamedTuple):
-    """What the handshake ends in."""
-
-    version: str
-    class_counts: dict[str, int]
-    """The examples of each class among all farms, or nothing if those are not counted."""
-
-
 class Evaluation(NamedTuple):
     """How a model does on the farms' held-out examples."""
 
@@ -71,8 +63,8 @@ class ServerTask(ABC):
     """The pipeline, in order."""
 
     @abstractmethod
-    def initial_model(self, run: "RunContext") -> InitialModel:
-        """Wait for the farms with `run.assemble`, agree with them on the model's card, and make the untrained model."""
+    def initial_model(self, run: "RunContext") -> str:
+        """Wait for the farms with `run.assemble`, agree on the model's card, and return the initial version."""
 
     @abstractmethod
     def evaluate(

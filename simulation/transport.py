@@ -14,7 +14,8 @@ from ..client.callbacks import Callbacks
 from ..client.consent import Consent
 from ..client.context import Context
 from ..client.farm_client import FarmClient
-from ..client.task import Task
+from ..client.task import Split, Task
+from ..common.config.plan import Plan
 from ..common.io.console import OnProgress, say
 from ..common.io.files import file_name, private_folder, write_atomically
 from ..common.io.hashing import full_hash
@@ -79,13 +80,21 @@ def _version_of(patch: bytes) -> str:
 class _VirtualCallbacks(Callbacks):
     """Says next to nothing, since the server does the talking in a simulation, and its model serves every farm."""
 
-    def __init__(self, farm: str, on_progress: OnProgress, own_models: Path) -> None:
+    def __init__(self, farm: str, task: Task, on_progress: OnProgress, own_models: Path) -> None:
+        self._task = task
+        self._has_seen_model = False
         self._farm = farm
         self._on_progress = on_progress
         self._own_models = own_models
 
     def working(self, title: str) -> AbstractContextManager[OnProgress]:
         return nullcontext(self._on_progress)
+
+    def on_model(self, plan: Plan, model: Model, split: Split) -> None:
+        """Name the classes that are too rare, since the server cannot."""
+        if not (self._has_seen_model or plan.classes) and (line := self._task.describe_left_out(split, plan)):
+            say(f"{self._farm}: {line}")
+        self._has_seen_model = True
 
     def on_drift(self, notice: str) -> None:
         say(f"The photos of {self._farm} have drifted: {notice}")
@@ -113,7 +122,7 @@ def virtual_client(
         task,
         SharedPatches(run.patches, folder if forgetful else None),
         folder,
-        _VirtualCallbacks(name, on_progress, run.path / OWN_MODELS),
+        _VirtualCallbacks(name, task, on_progress, run.path / OWN_MODELS),
         Consent(Trust(trusts_server=True)),
         crypto,
         survives_restarts=forgetful,

@@ -1,5 +1,6 @@
 """AdaClass, which gives more weight to the farms that do well, above all on the classes that are hard for all."""
 
+import json
 from collections.abc import Mapping
 from logging import WARNING
 from math import exp, fsum
@@ -43,6 +44,8 @@ def hard_classes(f1: Mapping[str, float]) -> frozenset[str]:
 
     Ties are included, even where floating point has set them a hair apart.
     """
+    if not f1:
+        return frozenset()
     cutoff = np.percentile(list(f1.values()), HARD_PERCENTILE) + 1e-12
     return frozenset(name for name, score in f1.items() if score <= cutoff)
 
@@ -54,10 +57,23 @@ def performance(f1: Mapping[str, float], hard: frozenset[str]) -> float:
     return HARD_SHARE * fmean(on_hard) + (1 - HARD_SHARE) * overall if on_hard else overall
 
 
+def _assessment(results: Mapping[str, FitRes], shares: Mapping[str, float]) -> tuple[frozenset[str], dict[str, float]]:
+    """Return the hard classes, and the score of each farm that has one."""
+    if agreed := next((result.metrics.get("hard_classes") for result in results.values()), None):
+        told = {farm: json.loads(str(result.metrics.get("performance", "null"))) for farm, result in results.items()}
+        return frozenset(json.loads(str(agreed))), {farm: score for farm, score in told.items() if score is not None}
+    f1 = {farm: scores for farm, result in results.items() if (scores := per_class_f1(result))}
+    if len(f1) < len(results):
+        log(WARNING, "AdaClass got no per_class_f1 from %s", sorted(results.keys() - f1.keys()))
+    hard = hard_classes(federation_f1(f1, shares))
+    return hard, {farm: performance(scores, hard) for farm, scores in f1.items()}
+
+
 class AdaClassStrategy(FedAvgStrategy):
     """Weighs each farm by its size and by its F1, above all on the hard classes.
 
     It reads `per_class_f1` from each client's fit metrics: a JSON object from class name to F1, for the classes held.
+    Where that metric is masked, farmfed's server replaces it with `hard_classes` and each farm's `performance`.
 
     Args:
         warmup_rounds: How many rounds at the start are weighed by size alone.
@@ -97,16 +113,10 @@ class AdaClassStrategy(FedAvgStrategy):
     def weigh(self, server_round: int, results: Mapping[str, FitRes]) -> Weighing:
         """Return the farms' weights and the hard classes. A farm that reports no F1 gets the others' mean score."""
         shares = data_weights(results)
-        f1 = {farm: scores for farm, result in results.items() if (scores := per_class_f1(result))}
-        if len(f1) < len(results):
-            log(WARNING, "AdaClass got no per_class_f1 from %s", sorted(results.keys() - f1.keys()))
-        if not f1:
-            return Weighing(shares)
-        hard = hard_classes(federation_f1(f1, shares))
-        if server_round <= self.warmup_rounds:
+        hard, performances = _assessment(results, shares)
+        if not performances or server_round <= self.warmup_rounds:
             return Weighing(shares, hard)
 
-        performances = {farm: performance(scores, hard) for farm, scores in f1.items()}
         best = max(performances.values())
         average = fmean(performances.values())
         softmax = normalised(

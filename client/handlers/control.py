@@ -1,6 +1,8 @@
 """Answers to the requests that admit a farm, keep its model up to date, set up masks, and end its part."""
 
-from ...common.class_names import distinct_classes
+from collections.abc import Sequence
+
+from ...common.class_names import class_numbers, distinct_classes, resolve_aliases
 from ...common.model.model import Model
 from ...common.privacy import policy_of
 from ...common.protocol.requests.control import (
@@ -8,6 +10,7 @@ from ...common.protocol.requests.control import (
     DismissRequest,
     FinishRequest,
     HandshakeRequest,
+    Misfit,
     PatchRequest,
 )
 from ...common.protocol.requests.secagg import (
@@ -24,15 +27,29 @@ from .rounds import local_layers
 
 def _handshake(request: HandshakeRequest, context: Context) -> DatasetInfo:
     task = context.task
-    is_shown = policy_of(request.plan).shows_datasets
+    policy = policy_of(request.plan)
+    classes = distinct_classes(set(task.labels) - {""})
     return DatasetInfo(
-        examples=len(task.labels) if is_shown else 0,
-        classes=distinct_classes(set(task.labels) - {""}) if is_shown else (),
+        examples=len(task.labels) if policy.shows_datasets else 0,
+        classes=classes if policy.shows_classes else (),
+        has_classes=bool(classes),
+        misfit=_misfit(request, classes) if policy.shows_datasets else None,
         columns=dict(task.columns),
         trusting=context.consent.trust.min_farms == 1,
         key=context.cohorts.key,
         revision=context.revision(request.plan),
     )
+
+
+def _misfit(request: HandshakeRequest, classes: Sequence[str]) -> Misfit | None:
+    plan = request.plan
+    if max(len(classes), 1) < plan.min_classes:
+        return "too few classes"
+    wanted = request.classes or resolve_aliases(plan.classes, plan.aliases)
+    # It would add nothing to a sum, and still count as one of the three farms that hide each other.
+    if wanted and max(class_numbers(resolve_aliases(classes, plan.aliases), wanted), default=-1) < 0:
+        return "other classes"
+    return None
 
 
 def _take_seat(request: RosterRequest, context: Context) -> None:

@@ -11,8 +11,12 @@ from ...common.config.plan import ATTENDANCE_KEYS, Plan
 from ...common.io.hashing import short_hash
 from ...common.metrics.scores import scores_from
 from ...common.model.model import CONTROL, Model
+from ...common.privacy import policy_of
 from ...common.protocol.compression import quantize_int8, quantize_with_feedback, root_mean_square
 from ...common.protocol.requests.rounds import (
+    ClassOrderRequest,
+    PerformanceReply,
+    PerformanceRequest,
     RoundRequest,
     TrainReply,
     TrainRequest,
@@ -22,6 +26,7 @@ from ...common.protocol.requests.rounds import (
 )
 from ...common.secagg.neighbourhood import Masking
 from ...strategies import FedAvgStrategy, strategy_of
+from ...strategies.adaclass import performance
 from ..context import Context
 from ..state import ClientState
 from ..task import Handlers, Split
@@ -50,13 +55,39 @@ def local_layers(state: ClientState, plan: Plan, last_kept: int) -> Arrays:
 
 
 def _train(request: TrainRequest, context: Context) -> TrainReply:
-    model, split = context.model_and_split(request)
+    _, split = context.model_and_split(request)
     if not request.only_measures:
         context.callbacks.on_round(request.round, request.plan.rounds)
+    f1 = _f1(request, context)
+    if policy_of(request.plan).shows_classes:
+        return TrainReply(training_examples=len(split.training), per_class_f1=f1)
+    # Counting only the run's classes would show, between two runs, how many the farm has of one that was dropped.
+    return TrainReply(training_examples=split.size)
+
+
+def _class_order(request: ClassOrderRequest, context: Context) -> Arrays:
+    model, split = context.model_and_split(request)
+    cohort = context.cohort(request)
+    f1 = _f1(request, context)
+    weighed = np.array([f1.get(name, 0) for name in model.card.classes]) * split.size / cohort.roster.examples
+    held = np.array([name in f1 for name in model.card.classes], np.int64)
+    # The same factors in every round, or they would average out.
+    order = cohort.blinder(f"order {model.card.classes!a}").order_part(weighed)
+    return {"order": order, "held": cohort.blinder(f"held {model.card.classes!a}").threshold_part(held, 1)}
+
+
+def _performance(request: PerformanceRequest, context: Context) -> PerformanceReply:
+    f1 = _f1(request, context)
+    # Its last digits would show which fractions it is made of, and so how many classes the farm has.
+    return PerformanceReply(performance=round(performance(f1, frozenset(request.hard_classes)), 3) if f1 else None)
+
+
+def _f1(request: RoundRequest, context: Context) -> dict[str, float]:
+    """Return the F1 of the round's trained network on each class that the farm has."""
+    model, split = context.model_and_split(request)
     confusion = _trained(request, context, model, split)(SCORES)["confusion"]
     f1 = scores_from(confusion, model.card.classes).per_class_f1
-    held = [name for name, examples in zip(model.card.classes, confusion.sum(axis=1), strict=True) if examples]
-    return TrainReply(training_examples=len(split.training), per_class_f1={name: f1[name] for name in held})
+    return {name: f1[name] for name, held in zip(model.card.classes, confusion.sum(axis=1), strict=True) if held}
 
 
 def _sizes(request: UpdateSizesRequest, context: Context) -> Arrays:
@@ -154,4 +185,10 @@ def _key(plan: Plan, *details: object) -> str:
     return short_hash(ascii((plan.model_dump_json(exclude=ATTENDANCE_KEYS), details)).encode())
 
 
-HANDLERS: Handlers = {TrainRequest: _train, UpdateSizesRequest: _sizes, UpdateRequest: _update}
+HANDLERS: Handlers = {
+    TrainRequest: _train,
+    ClassOrderRequest: _class_order,
+    PerformanceRequest: _performance,
+    UpdateSizesRequest: _sizes,
+    UpdateRequest: _update,
+}

@@ -1,23 +1,16 @@
-"""A farm's parts of the sums that agree on a table's scales, categories and inputs."""
-
-from collections.abc import Iterator
+"""A farm's parts of the sums that agree on a table's scales and inputs."""
 
 import numpy as np
 
 from ...common.arrays import Arrays
-from ...common.data.tables.examples import Examples, hash64
+from ...common.data.tables.examples import Examples
 from ...common.data.tables.headings import heading_key
-from ...common.data.tables.personal import may_leave
-from ...common.data.tables.schema import LONGEST_LEVEL, Input
-from ...common.data.tables.terms import levels_of, numbers_of
+from ...common.data.tables.schema import Input
+from ...common.data.tables.terms import numbers_of
 from ...common.metrics.leakage import filled, is_copy_in
 from ...common.model.card import ModelCard
 from ...common.model.linear import gram_of, upper_triangle
 from ...common.protocol.requests.tables import (
-    HASH_BYTES,
-    CategoryCountsRequest,
-    CategoryNamesRequest,
-    CategoryRequest,
     ColumnMomentsRequest,
     LeakageRequest,
 )
@@ -42,26 +35,6 @@ def _column_moments(request: ColumnMomentsRequest, context: Context[TableData]) 
     return sums
 
 
-def _category_counts(request: CategoryCountsRequest, context: Context[TableData]) -> Arrays:
-    arrays = {}
-    for heading, prefixes in request.prefixes.items():
-        counts = arrays[request.array_name(heading)] = np.zeros((len(prefixes), 256, 2), np.int64)
-        for place, name, rows in _matching(request, context, heading, request.known_bytes):
-            cell = counts[place, _digest(name)[request.known_bytes]]
-            cell[0] += rows
-            cell[1] = 1
-    return arrays
-
-
-def _category_names(request: CategoryNamesRequest, context: Context[TableData]) -> Arrays:
-    arrays = {}
-    for heading, hashes in request.prefixes.items():
-        names = arrays[request.array_name(heading)] = np.zeros((len(hashes), LONGEST_LEVEL + 1), np.int64)
-        for place, name, _ in _matching(request, context, heading, HASH_BYTES):
-            names[place] += [1, *name.encode().ljust(LONGEST_LEVEL, b"\0")]
-    return arrays
-
-
 def _leakage(request: LeakageRequest, context: Context[TableData]) -> Arrays:
     card = ModelCard.of_table(request.table, request.classes, request.plan.aliases)
     split = context.task.split(card, request.plan)
@@ -75,27 +48,7 @@ def _leakage(request: LeakageRequest, context: Context[TableData]) -> Arrays:
     return sums
 
 
-def _matching(
-    request: CategoryRequest, context: Context[TableData], heading: str, known_bytes: int
-) -> Iterator[tuple[int, str, int]]:
-    """Yield each category that may leave the farm and has one of the prefixes: that one's place, its name and rows."""
-    examples = context.task.examples
-    if not examples.input_table.has(heading):
-        return
-    place_of = {prefix: place for place, prefix in enumerate(request.prefixes[heading])}
-    names, places = levels_of(examples.table, heading)
-    for name, rows in zip(names, np.bincount(places, minlength=len(names)), strict=True):
-        if rows and may_leave(name) and (place := place_of.get(_digest(name)[:known_bytes].hex())) is not None:
-            yield place, name, rows
-
-
-def _digest(name: str) -> bytes:
-    return hash64(name).to_bytes(8)
-
-
 HANDLERS: Handlers = {
     ColumnMomentsRequest: _column_moments,
-    CategoryCountsRequest: _category_counts,
-    CategoryNamesRequest: _category_names,
     LeakageRequest: _leakage,
 }

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ...common.errors import UserError
+from ...common.io.hashing import short_hash
 from ...common.io.private_file import PrivateFile, load_private_file
+from ...common.secagg.blinding import Blinder
 from ...common.secagg.crypto import Cryptography, derive_key, keystream
 from ...common.secagg.roster import Peer, Roster
 from .ledger import Ledger
@@ -33,6 +35,13 @@ class Cohort:
     def shared_bytes(self, purpose: str, size: int) -> bytes:
         """Draw bytes that every farm of the cohort draws alike, and that the server cannot know."""
         return keystream(derive_key(self.secret, f"{self.roster.digest} {purpose}"), size)
+
+    def blinder(self, about: str) -> Blinder:
+        """Return what makes the farm's parts of a blinded sum. Sums of different things need different `about`."""
+        name = short_hash(about.encode())
+        return Blinder(
+            lambda purpose, size: self.shared_bytes(f"{name} {purpose}", size), self.seat, len(self.roster.peers)
+        )
 
     def shared_uniforms(self, purpose: str, count: int) -> np.ndarray:
         """Do as `shared_bytes`, for numbers in [0, 1). A longer draw begins with the shorter one."""

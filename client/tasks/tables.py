@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_limits
 from ...common.config.plan import Plan
 from ...common.data.tables.examples import Examples, examples_in, read_table_for
 from ...common.data.tables.headings import heading_key
-from ...common.data.tables.personal import why_sensitive
+from ...common.data.tables.personal import may_leave, why_sensitive
 from ...common.data.tables.schema import FOLDS, InputKind
 from ...common.data.tables.table import Table
-from ...common.data.tables.terms import numbers_of, terms_of
+from ...common.data.tables.terms import levels_of, numbers_of, terms_of
 from ...common.errors import UserError
 from ...common.io.console import say
 from ...common.io.hashing import short_hash
@@ -110,6 +110,11 @@ class TableTask(TableData):
     @property
     def columns(self) -> dict[str, InputKind]:
         return self.examples.inputs
+
+    def categories(self, heading: str) -> dict[str, int]:
+        names, places = levels_of(self.examples.input_table, heading)
+        counted = zip(names, np.bincount(places, minlength=len(names)).tolist(), strict=True)
+        return {name: rows for name, rows in counted if rows and may_leave(name)}
 
     def identities(self) -> np.ndarray:
         return self.examples.fingerprints

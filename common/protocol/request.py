@@ -57,6 +57,8 @@ class Request(_Message):
     """Its name on the link."""
     reply_type: ClassVar[type[OpenReply]] = OpenReply
     """All that the farm tells openly in reply. By default that is nothing."""
+    metric: ClassVar[str] = ""
+    """The fit metric in which the reply's payload travels, if it does not travel as the parameters."""
 
     @property
     def needed_model(self) -> str | None:

@@ -207,6 +207,8 @@ class Dispatcher:
             raise StartAgainError("it needs new masks")
         if "changed" in reply.metrics:
             raise StartAgainError(f"its {self._state.plan.noun}s have changed")
+        if isinstance(payload := reply.metrics.get(request.metric), bytes):
+            return replace(reply, parameters=_parameters(payload))
         return reply
 
     def _call(self, farm: str, instructions: FitIns, patience: float) -> FitRes:

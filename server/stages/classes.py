@@ -1,20 +1,30 @@
-"""Agreeing on a run's classes, from how many examples of each the farms have between them."""
+"""Agreeing on a run's classes, from those that the farms have enough examples of between them."""
 
-from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
+from pydantic import Field
 
-from ...common.class_names import MAX_CLASSES, class_numbers, distinct_classes, resolve_aliases
+from ...common.class_names import MAX_CLASSES, class_numbers, distinct_classes, resolve_aliases, unknown_classes
 from ...common.errors import UserError
 from ...common.io.console import say
-from ...common.protocol.requests.classes import ClassCountsRequest
 from ...common.typos import typo_notices
 from ..run import RunContext
+from ..state import StageState
+from .names import common_classes
 
 
-def agree_on_classes(run: RunContext, advice: str, known: Sequence[str] = ()) -> dict[str, int]:
-    """Set the run's classes, and return the examples of each class that was considered.
+class HeldClassesState(StageState):
+    """What the searches for classes have found."""
+
+    key = "held_classes"
+
+    by_cohort: dict[str, tuple[str, ...]] = Field(default={})
+
+
+def agree_on_classes(run: RunContext, advice: str, known: Sequence[str] = ()) -> tuple[str, ...]:
+    """Set the run's classes, and return those of them that the farms have enough examples of.
+
+    A class of the plan's stays even without examples, for a farm that joins late.
 
     Args:
         run: The run's context.
@@ -22,68 +32,40 @@ def agree_on_classes(run: RunContext, advice: str, known: Sequence[str] = ()) ->
         known: Last season's classes, which keep their spelling and stay however rare they are.
     """
     plan = run.plan
-
-    def count(farms: list[str]) -> dict[str, int]:
-        named = [name for farm in farms for name in run.state.members[farm].dataset.classes]
-        wanted = resolve_aliases(plan.classes or [*known, *named], plan.aliases)
-        classes = distinct_classes(resolve_aliases(wanted, {name: name for name in known}))
-        if len(classes) > MAX_CLASSES:
-            _require_usable(len(classes), advice)
-        say(*typo_notices(classes))
-        return dict(zip(classes, _class_counts(run, farms, classes).tolist(), strict=True))
-
-    if run.privacy.allows(ClassCountsRequest):
-        counts = run.membership.retry_on_dropout(count)
-        run.state.classes = _learnable(run, counts, known)
-    else:
-        counts = {}
-        run.state.classes = distinct_classes(resolve_aliases(plan.classes, plan.aliases))
-    _require_usable(len(run.state.classes), advice)
+    listed = distinct_classes(resolve_aliases(plan.classes, plan.aliases))
+    held = listed
+    if run.privacy.shows_datasets:
+        held = run.membership.retry_on_dropout(lambda farms: _held(run, farms, listed))
+    classes = distinct_classes(resolve_aliases(listed or [*known, *held], {name: name for name in known}))
+    fewest = run.privacy.min_class_examples
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        enough = f" with {fewest} {plan.noun}s or more" if fewest > 1 else ""
+        raise UserError(
+            f"A model needs 2 to {MAX_CLASSES} classes, and the farms have {len(classes):,}{enough}. {advice}."
+        )
+    say(*typo_notices(classes))
+    if unheld := ", ".join(unknown_classes(classes, [*held, *known])):
+        lack = f"The farms have fewer than {fewest}" if fewest > 1 else "No farm has"
+        say(f"{lack} {plan.noun}s of {unheld} yet. Check the spelling in the plan's classes.")
+    run.state.classes = classes
     run.membership.recheck()
-    return counts
+    return held
 
 
 def too_rare(run: RunContext, farms: Sequence[str]) -> tuple[int, ...]:
     """Return the numbers of the model's classes that these farms have too few examples of to be summed."""
-    fewest = run.privacy.min_class_examples
-    if fewest == 1:
+    if run.privacy.min_class_examples == 1:
         return ()
-    counts = _class_counts(run, farms, run.state.classes)
-    return tuple(np.flatnonzero(counts < fewest).tolist())
+    classes = run.state.classes
+    return tuple(number for number, place in enumerate(class_numbers(classes, _held(run, farms, classes))) if place < 0)
 
 
-def _class_counts(run: RunContext, farms: Sequence[str], classes: Sequence[str]) -> np.ndarray:
-    """Count the examples of each class. Under masks, this also tells each farm of the classes that it alone holds."""
-    places = {}
-    for farm in farms:
-        names = resolve_aliases(run.state.members[farm].dataset.classes, run.plan.aliases)
-        numbered = zip(names, class_numbers(names, classes), strict=True)
-        places[farm] = {name: place for name, place in numbered if place >= 0}
-    holders = Counter(place for held in places.values() for place in set(held.values()))
-    requests = {
-        farm: ClassCountsRequest(
-            plan=run.plan,
-            places=held,
-            classes=len(classes),
-            alone_in=tuple(name for name, place in held.items() if holders[place] == 1 and run.privacy.is_masked),
-        )
-        for farm, held in places.items()
-    }
-    return run.federation.sum(requests).value["counts"].astype(int)
-
-
-def _learnable(run: RunContext, counts: dict[str, int], known: Sequence[str]) -> tuple[str, ...]:
-    """Drop the new classes that are too rare. One of the plan's that no farm has stays, for a farm that joins late."""
-    fewest = run.privacy.min_class_examples
-    noun = run.plan.noun
-    new = {name: count for name, count in counts.items() if name not in known}
-    if rare := [name for name, count in new.items() if 0 < count < fewest]:
-        say(f"Leaving out {', '.join(rare)}: a masked run needs {fewest} {noun}s of a class, among all farms.")
-    if unheld := [name for name, count in new.items() if not count]:
-        say(f"No farm has {noun}s of {', '.join(unheld)} yet. Check the spelling in the plan's classes.")
-    return tuple(name for name in counts if name not in rare)
-
-
-def _require_usable(classes: int, advice: str) -> None:
-    if not 2 <= classes <= MAX_CLASSES:
-        raise UserError(f"A model needs 2 to {MAX_CLASSES} classes, and the farms have {classes:,}. {advice}.")
+def _held(run: RunContext, farms: Sequence[str], among: Sequence[str]) -> tuple[str, ...]:
+    """Return the classes that these farms have enough examples of. Beyond any that are `among` these, it may not."""
+    if run.privacy.shows_classes:
+        named = [name for farm in farms for name in run.state.members[farm].dataset.classes]
+        return distinct_classes(resolve_aliases(named, run.plan.aliases))
+    found = run.state.of(HeldClassesState).by_cohort
+    if (cohort := run.federation.seating.roster_of(farms).digest) not in found:
+        found[cohort] = common_classes(run, farms, among)
+    return found[cohort]

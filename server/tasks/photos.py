@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..contributions.stage import Valuation
-from ..run import Evaluation, InitialModel, RunContext, ServerTask
+from ..run import Evaluation, RunContext, ServerTask
 from ..stages.handshake import Handshake
 from ..stages.photos.dp_solve import NoisySolve
 from ..stages.photos.initial_model import initial_photo_model
@@ -32,7 +32,7 @@ class PhotoServerTask(ServerTask):
         RoundsTest(),
     )
 
-    def initial_model(self, run: RunContext) -> InitialModel:
+    def initial_model(self, run: RunContext) -> str:
         return initial_photo_model(run)
 
     def evaluate(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...common.metrics.regression import regression_scores
 from ...common.protocol.requests.scoring import ErrorsRequest
 from ..contributions.stage import Valuation
-from ..run import Evaluation, InitialModel, RunContext, ServerTask
+from ..run import Evaluation, RunContext, ServerTask
 from ..stages.handshake import Handshake
 from ..stages.rounds.stage import Rounds
 from ..stages.scoring import evaluate_classifier
@@ -18,7 +18,7 @@ class TableServerTask(ServerTask):
 
     stages = (Handshake(), LinearSolve(), Rounds(), NetworkScoring(), Valuation())
 
-    def initial_model(self, run: RunContext) -> InitialModel:
+    def initial_model(self, run: RunContext) -> str:
         return initial_table_model(run)
 
     def evaluate(

@@ -1,30 +1,24 @@
-"""Requests about how a farm's examples are spread over the classes."""
+"""A trusted server's requests about how a farm's examples are spread over the classes."""
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field
 
-from ...class_names import MAX_CLASSES, ClassName
 from ...config.plan import Plan
-from ..request import ModelRequest, OpenReply, Scope, SumRequest
+from ..request import ModelRequest, OpenReply, PrivacyLevel, Scope, SumRequest
 from ..specs import ArraySpec, ArraySpecs
 
 
-class ClassCountsRequest(SumRequest):
-    """Count the examples of each class."""
+class ClassCountsRequest(ModelRequest, SumRequest):
+    """Count the examples of each of the model's classes."""
 
     kind = "class_counts"
     sums = "class counts"
     contributes = False
-
-    places: dict[ClassName, NonNegativeInt]
-    """Where each class is in the reply. A farm is told only of its own classes."""
-    classes: int = Field(ge=1, le=MAX_CLASSES)
-    alone_in: tuple[ClassName, ...]
-    """The classes that no other farm holds."""
+    privacy_levels = frozenset({PrivacyLevel.PLAIN})
 
     def reply_specs(self, scope: Scope) -> ArraySpecs:
-        return {"counts": ArraySpec.of_counts((self.classes,), scope.examples)}
+        return {"counts": ArraySpec.of_counts((len(scope.model(self.model).card.classes),), scope.examples)}
 
 
 class DivergenceReply(OpenReply):
@@ -38,9 +32,10 @@ class DivergenceRequest(ModelRequest):
 
     kind = "divergence"
     reply_type = DivergenceReply
+    privacy_levels = frozenset({PrivacyLevel.PLAIN})
 
     shares: tuple[Annotated[float, Field(ge=0, le=1)], ...]
 
     @classmethod
     def reveals(cls, plan: Plan) -> str:
-        return "how far this farm's mix of classes is from the others'"
+        return "this farm's classes, its F1 on each in any rounds, and how far its mix of them is from the others'"

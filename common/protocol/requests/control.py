@@ -1,5 +1,7 @@
 """Requests that admit a farm to a run, keep its model up to date, and end its part."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from ...class_names import LONGEST_NAME, MAX_CLASSES, ClassName
@@ -9,12 +11,18 @@ from ...limits import MAX_EXAMPLES
 from ...secagg.roster import Digest, LastingKey
 from ..request import ModelRequest, OpenReply, PlanRequest, PrivacyLevel, Request
 
+Misfit = Literal["too few classes", "other classes"]
+"""Why a farm's classes keep it out of a run. It judges that itself, so that it need not name them."""
+
 
 class DatasetInfo(OpenReply):
-    """What a farm says of its data. Under differential privacy that is neither its examples nor its classes."""
+    """What a farm says of its data. The privacy policy decides whether that includes its examples and classes."""
 
     examples: int = Field(ge=0, le=MAX_EXAMPLES)
     classes: tuple[ClassName, ...] = Field(max_length=MAX_CLASSES)
+    has_classes: bool = True
+    """Its examples have classes at all, as those of a table whose target is a number do not."""
+    misfit: Misfit | None = None
     columns: dict[Heading, InputKind] = Field(default={}, max_length=2 * MAX_TERMS)
     trusting: bool = False
     """It takes part in sums of fewer than three farms."""
@@ -38,15 +46,14 @@ class HandshakeRequest(PlanRequest):
 
     rho_left: float = Field(default=0, ge=0)
     """The privacy that the run has still to spend."""
+    classes: tuple[ClassName, ...] = Field(default=(), max_length=MAX_CLASSES)
+    """The run's, once they are agreed on."""
 
     @classmethod
     def reveals(cls, plan: Plan) -> str:
         if plan.target:
-            return (
-                "this farm's number of rows, the headings of its usable columns, "
-                f"and its classes of {plan.target}, if any"
-            )
-        return "this farm's number of photos, and its classes"
+            return "this farm's number of rows, and the headings of its usable columns"
+        return "this farm's number of photos"
 
     @property
     def expects_same_data(self) -> bool:

@@ -5,9 +5,11 @@ from typing import Annotated
 
 from pydantic import Field, InstanceOf, NonNegativeInt
 
-from ...config.plan import Plan
+from ...class_names import MAX_CLASSES, ClassName
+from ...config.plan import MAX_FARMS, Plan
+from ...secagg.blinding import LARGEST_FACTOR, PRIME, TIED_WITHIN
 from ...secagg.roster import Digest
-from ..request import ModelRequest, OpenReply, Scope, SumRequest
+from ..request import ModelRequest, OpenReply, PrivacyLevel, Scope, SumRequest
 from ..specs import ArraySpec, ArraySpecs
 
 SIZE_BOUND = 1000
@@ -34,7 +36,8 @@ class TrainReply(OpenReply):
     """What a strategy weighs a farm by."""
 
     training_examples: NonNegativeInt
-    per_class_f1: dict[str, Annotated[float, Field(ge=0, le=1)]]
+    per_class_f1: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default={})
+    """Only a trusted server is told it here. Any other gets it masked, by a `ClassOrderRequest`."""
 
 
 class TrainRequest(RoundRequest):
@@ -43,9 +46,41 @@ class TrainRequest(RoundRequest):
     kind = "train"
     reply_type = TrainReply
 
+
+class ClassOrderRequest(RoundRequest, SumRequest):
+    """Return, blinded, a farm's F1 by class times its share of the examples, and which classes it has."""
+
+    kind = "class_order"
+    sums = "scores"
+    metric = "per_class_f1"
+    privacy_levels = frozenset({PrivacyLevel.SECURE_AGGREGATION})
+
+    def reply_specs(self, scope: Scope) -> ArraySpecs:
+        classes = len(scope.model(self.model).card.classes)
+        return {
+            "order": ArraySpec((classes * (classes - 1) // 2,), LARGEST_FACTOR, TIED_WITHIN / MAX_FARMS),
+            "held": ArraySpec.of_integers((classes, 1), PRIME * scope.farms),
+        }
+
+
+class PerformanceReply(OpenReply):
+    """A farm's one score."""
+
+    performance: float | None = Field(ge=0, le=1)
+
+
+class PerformanceRequest(RoundRequest):
+    """Ask for a farm's `adaclass.performance`."""
+
+    kind = "performance"
+    reply_type = PerformanceReply
+    privacy_levels = frozenset({PrivacyLevel.SECURE_AGGREGATION})
+
+    hard_classes: tuple[ClassName, ...] = Field(max_length=MAX_CLASSES)
+
     @classmethod
-    def reveals(cls, plan: Plan) -> str:
-        return "this farm's F1 on each of its classes, in any rounds of training"
+    def reveals(cls, plan: Plan) -> str | None:
+        return "one score of how well this farm does, in each later round of training" if plan.rounds else None
 
 
 class WeighedRequest(RoundRequest, SumRequest):

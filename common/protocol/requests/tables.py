@@ -1,19 +1,13 @@
 """The sums that agree on a table's columns, and that fit and score its model."""
 
-from typing import Annotated
-
 from pydantic import Field
 
 from ...class_names import MAX_CLASSES
-from ...config.plan import Plan
-from ...data.tables.schema import FOLDS, LONGEST_LEVEL, MAX_TERMS, Heading, Input, Schema
+from ...data.tables.schema import FOLDS, MAX_TERMS, Input, Schema
 from ...metrics.regression import RANGE_EDGES
 from ..request import ModelRequest, Scope, SumRequest
 from ..specs import ArraySpec, ArraySpecs, Honest
 from .scoring import LOSSES, error_specs, review_specs
-
-HASH_BYTES = 4
-MOST_PREFIXES = 256
 
 
 class TableSumRequest(SumRequest):
@@ -38,51 +32,6 @@ class ColumnMomentsRequest(TableSumRequest):
     def reply_specs(self, scope: Scope) -> ArraySpecs:
         sums = {str(place): ArraySpec((2,), 1e6, 1e-12) for place in range(len(self.inputs))}
         return sums | {"present": ArraySpec.of_counts((len(self.inputs),), scope.examples, axes=())}
-
-
-class CategoryRequest(TableSumRequest):
-    """One step of the search for the common categories. The reply has an array for each heading."""
-
-    sums = "categories' counts"
-
-    prefixes: dict[Heading, Annotated[list[str], Field(max_length=MOST_PREFIXES)]] = Field(max_length=2 * MAX_TERMS)
-    """For each column, how the hashes begin of the categories that are still in the search."""
-
-    @staticmethod
-    def array_name(heading: str) -> str:
-        """Return the name of a column's array in the reply."""
-        return f"of {heading}"
-
-
-class CategoryCountsRequest(CategoryRequest):
-    """For each prefix and each byte that may follow it, count the rows, and give 1 if the farm has any."""
-
-    kind = "category_counts"
-
-    known_bytes: int = Field(ge=0, lt=HASH_BYTES)
-
-    def reply_specs(self, scope: Scope) -> ArraySpecs:
-        return {
-            self.array_name(heading): ArraySpec.of_counts((len(prefixes), 256, 2), scope.examples, axes=(0, 1))
-            for heading, prefixes in self.prefixes.items()
-        }
-
-
-class CategoryNamesRequest(CategoryRequest):
-    """For each whole hash that the farm has, give a 1 and then the bytes of the category's name."""
-
-    kind = "category_names"
-
-    @classmethod
-    def reveals(cls, plan: Plan) -> str:
-        listed = f", or on this farm alone for {', '.join(plan.categories)}" if plan.categories else ""
-        return f"the categories that have five rows on two farms or more{listed}"
-
-    def reply_specs(self, scope: Scope) -> ArraySpecs:
-        return {
-            self.array_name(heading): ArraySpec.of_integers((len(hashes), LONGEST_LEVEL + 1), 256 * scope.farms)
-            for heading, hashes in self.prefixes.items()
-        }
 
 
 class LeakageRequest(TableSumRequest):

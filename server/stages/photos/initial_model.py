@@ -5,13 +5,13 @@ from ....common.class_names import distinct_classes, resolve_aliases, unknown_cl
 from ....common.io.console import counted, say
 from ....common.model.backbones.backbone import BACKBONE
 from ....common.model.patches import make_patch
-from ...run import InitialModel, RunContext
+from ...run import RunContext
 from ..classes import agree_on_classes
 from .inheritance import last_season
 from .season import take_over
 
 
-def initial_photo_model(run: RunContext) -> InitialModel:
+def initial_photo_model(run: RunContext) -> str:
     """Do as `ServerTask.initial_model` says, from a pretrained backbone or from last season's model."""
     # Importing PyTorch takes seconds, and a server that resumes does without it until the end.
     from ....common.model.network.pretrained import card_for, fresh_layers, pretrained_backbone
@@ -25,13 +25,12 @@ def initial_photo_model(run: RunContext) -> InitialModel:
     run.assemble()
 
     known = distinct_classes(resolve_aliases(last.card.classes, plan.aliases)) if last else ()
-    counts = agree_on_classes(run, "Each farm's --data must hold one folder for each disease", known)
+    held = agree_on_classes(run, "Each farm's --data must hold one folder for each disease", known)
     card = card_for(plan, state.classes)
     if strangers := unknown_classes(resolve_aliases(plan.focus, plan.aliases), state.classes):
         say(f"The plan's focus names {', '.join(strangers)}, which is no class of this run.")
     layers = fresh_layers(card)
     if last:
-        held = [name for name, count in counts.items() if count >= run.privacy.min_class_examples]
         layers |= take_over(run, last, backbone, card, held, layers)
     say(f"Starting a {plan.recipe} run with {counted(len(state.members), 'farm')} on: {', '.join(state.classes)}.")
-    return InitialModel(run.folder.patches.add(make_patch(backbone, card, replace=layers)), counts)
+    return run.folder.patches.add(make_patch(backbone, card, replace=layers))

@@ -24,6 +24,7 @@ from ....strategies.fedavg import data_weights
 from ...aggregation.federation import BadSumError
 from ...run import RunContext, Stage
 from ...state import RunState
+from .assessment import assessed
 from .schedule import is_wrecked, learning_rate, reason_to_stop
 from .state import Round, RoundsState
 from .updates import CombinedUpdate, combined_update
@@ -108,15 +109,19 @@ def _one_round(run: RunContext, strategy: FedAvgStrategy, farms: list[str], on_p
         requests, partial(_check, run), need=need, patience=patience, on_progress=on_progress
     )
     results = _as_flower_results(trained.value)
+    need -= len(trained.farms) - len(results)
     strategy.memory = dict(rounds.strategy_memory)
-    weighing = strategy.weigh(number, results)
 
-    outcome = Round(round=number, hard_classes=sorted(weighing.hard_classes))
+    outcome = Round(round=number, hard_classes=[])
     failed = trained.failed
     try:
         if len(results) < run.federation.min_farms(results) and not trained.failed:
             raise BadSumError("too few farms have examples to train on")
-        update = combined_update(run, requests, weighing.weights, need - (len(trained.farms) - len(results)), patience)
+        assessment = assessed(run, strategy, requests, results, need, patience)
+        failed = failed | assessment.failed
+        weighing = strategy.weigh(number, assessment.value)
+        outcome.hard_classes = sorted(weighing.hard_classes)
+        update = combined_update(run, requests, weighing.weights, need, patience)
         change, arrays = _server_step(run, strategy, update)
         candidate = run.patched(state.model, {}, add=change)
         scores, _ = run.task.evaluate(run, candidate, run.membership.here(farms), approximate=True, patience=patience)

@@ -16,26 +16,26 @@ from ....common.model.card import ModelCard
 from ....common.model.linear import as_head, from_upper_triangle
 from ....common.model.patches import make_patch
 from ....common.protocol.requests.tables import LeakageRequest
-from ...run import InitialModel, RunContext
+from ...run import RunContext
 from ..classes import agree_on_classes
-from .categories import common_categories
+from ..names import common_categories
 from .scales import scaled_inputs
 
 
-def initial_table_model(run: RunContext) -> InitialModel:
+def initial_table_model(run: RunContext) -> str:
     """Do as `ServerTask.initial_model` says, with a linear model whose weights are zero."""
     plan = run.plan
     state = run.state
     run.assemble()
-    has_classes = all(state.members[farm].dataset.classes for farm in run.membership.here())
-    counts = agree_on_classes(run, f"Check the column {plan.target}") if has_classes else {}
+    if all(state.members[farm].dataset.has_classes for farm in run.membership.here()):
+        agree_on_classes(run, f"Check the column {plan.target}")
     schema = run.membership.retry_on_dropout(partial(_schema, run))
     card = ModelCard.of_table(schema, state.classes, plan.aliases)
     what = f"{schema.target.name} ({', '.join(state.classes)})" if state.classes else schema.target.name
     inputs = ", ".join(column.name for column in schema.inputs)
     say(f"Learning {what} with {counted(len(state.members), 'farm')}, from: {inputs}.")
     blank = as_head(np.zeros((card.outputs, schema.width + 1)))
-    return InitialModel(run.folder.patches.add(make_patch(None, card, replace=blank)), counts)
+    return run.folder.patches.add(make_patch(None, card, replace=blank))
 
 
 def _schema(run: RunContext, farms: list[str]) -> Schema:
