@@ -1,7 +1,7 @@
-"""Sums of which the server learns less than the total: whether it reaches a threshold, a text, or an order.
+"""Sums of which the server learns less than the total: a threshold's test, a text, an order, or nothing.
 
-Farms multiply their parts by numbers that they draw from their group secret. The first two work modulo a prime, where a
-secret multiple of any number but zero is uniform.
+Farms disguise their parts with numbers that they draw from their group secret. All but the order work modulo a prime,
+where a secret multiple of any number but zero is uniform.
 """
 
 from collections.abc import Callable, Sequence
@@ -56,6 +56,14 @@ class Blinder:
             if text is not None:
                 row[:] = [1, *np.frombuffer(text.encode(errors="replace").ljust(2 * len(row) - 2, b"\0"), "<u2")]
         return self._padded(self._residues(f"factors {self.seat}", (len(texts), 1), lowest=1) * rows)
+
+    def sealed_part(self, residues: np.ndarray) -> np.ndarray:
+        """Hide residues so that only the farms can read their total, by `unsealed`."""
+        return self._padded(residues + self._residues("seal", residues.shape) * (self.seat == 0))
+
+    def unsealed(self, total: np.ndarray) -> np.ndarray:
+        """Read a total of `sealed_part`."""
+        return (total - self._residues("seal", total.shape)) % PRIME
 
     def order_part(self, values: np.ndarray) -> np.ndarray:
         """Hide values so that their totals show only `ranks_in`: each pair's difference has a secret factor."""

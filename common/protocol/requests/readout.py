@@ -3,7 +3,11 @@
 from dataclasses import replace
 from typing import Literal
 
-from ..request import ModelRequest, Scope, SumRequest
+from pydantic import Field
+
+from ...secagg.blinding import PRIME
+from ...secagg.roster import Digest
+from ..request import ModelRequest, PrivacyLevel, Scope, SumRequest
 from ..specs import ArraySpec, ArraySpecs, Honest
 
 Subset = Literal["training", "all"]
@@ -13,6 +17,10 @@ Subset = Literal["training", "all"]
 FEATURE_BOUND = 1000
 GRADIENT_BOUND = 8
 PRODUCT_BOUND = 256
+
+KEY_RESIDUES = 8
+WEIGHT_BOUND = 32_000
+"""On the weights of a `BasisChangeRequest`, which then travel in two bytes."""
 
 
 class FeatureSumRequest(ModelRequest, SumRequest):
@@ -41,7 +49,41 @@ class MomentsRequest(FeatureSumRequest):
         }
 
 
-class ProductRequest(FeatureSumRequest):
+class BasisKeyRequest(SumRequest):
+    """Return a farm's share of the key to a solve's secret basis, as `Blinder.sealed_part`."""
+
+    kind = "basis_key"
+    sums = "features"
+    contributes = False
+    privacy_levels = frozenset({PrivacyLevel.SECURE_AGGREGATION})
+
+    def reply_specs(self, scope: Scope) -> ArraySpecs:
+        return {"key": ArraySpec.of_integers((KEY_RESIDUES,), PRIME * scope.farms)}
+
+
+class InBasisRequest(FeatureSumRequest):
+    """A sum whose vectors are in the farms' secret basis, unless the server is trusted."""
+
+    sealed_key: tuple[int, ...] = Field(default=(), max_length=KEY_RESIDUES)
+    """The total of a `BasisKeyRequest`."""
+    sealed_by: Digest = ""
+    """The cohort that can unseal it."""
+
+
+class BasisChangeRequest(InBasisRequest):
+    """Return a share of the attached `weights`, turned out of the secret basis and rounded to whole numbers."""
+
+    kind = "basis_change"
+    privacy_levels = frozenset({PrivacyLevel.SECURE_AGGREGATION})
+
+    inwards: bool
+    """Turn them into it instead."""
+
+    def reply_specs(self, scope: Scope) -> ArraySpecs:
+        return {"weights": ArraySpec.of_integers(scope.attached["weights"].shape, WEIGHT_BOUND)}
+
+
+class ProductRequest(InBasisRequest):
     """Return `ReadOut.gram_product` of the attached `directions`."""
 
     kind = "product"

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,15 @@ from ....common.arrays import Arrays
 from ....common.errors import UserError
 from ....common.io.console import OnProgress, progress, say
 from ....common.model.readout import ReadOut
-from ....common.protocol.requests.readout import MomentsRequest, ProductRequest, Subset
+from ....common.protocol.compression import root_mean_square
+from ....common.protocol.requests.readout import (
+    WEIGHT_BOUND,
+    BasisChangeRequest,
+    BasisKeyRequest,
+    MomentsRequest,
+    ProductRequest,
+    Subset,
+)
 from ...aggregation.dispatch import TooFewFarmsError
 from ...run import RunContext
 from ...transport.client_manager import FarmLostError
@@ -26,6 +34,8 @@ EXACT = 0.02
 ROUNDING_SHARE = 0.1
 """The share of a solve's tolerance that the quantization of one product may add to its error."""
 HEADROOM = 2
+LARGEST_WEIGHT = 32
+"""In root mean squares of the weights."""
 CAUTION = 8
 """The first solve's penalty is this many times the plan's."""
 
@@ -40,6 +50,8 @@ class RidgeProblem:
     without: tuple[int, ...]
     """The classes that are too rare among these farms."""
     version: str
+    sealed_key: tuple[int, ...]
+    """To the secret basis of its vectors. A trusted server has none, and solves in the true basis."""
     anchor: np.ndarray | None = None
     """The weights that the penalty pulls towards, in place of zero."""
 
@@ -57,12 +69,15 @@ class RidgeProblem:
             raise UserError("The farms have too few photos to train on. Add some, and run the same command again.")
         mean = total["sum"] / count
         readout = ReadOut.from_moments(mean, total["squares"] / count - mean**2, bias=total["counts"] / count)
-        return cls(run, farms, subset, without, run.patched(version, _float32(readout.named())))
+        key = []
+        if run.privacy.allows(BasisKeyRequest):
+            key = run.federation.sum(dict.fromkeys(farms, BasisKeyRequest(plan=run.plan))).value["key"]
+        return cls(run, farms, subset, without, run.patched(version, _float32(readout.named())), tuple(map(int, key)))
 
     def anchored(self, last: ReadOut) -> Self:
         """Pose the fit that changes the `last` read-out least, so that what the photos say nothing about is kept."""
         version = self.run.patched(self.version, last.named("mean", "scale", "bias"))
-        return replace(self, version=version, anchor=last.weight)
+        return replace(self, version=version, anchor=self._turned(last.weight, inwards=True))
 
     def solve(self, tolerance: float, start: Solution | None = None, *, for_rounds: bool = False) -> Solution:
         """Find the weights, to a relative error within `tolerance`.
@@ -99,20 +114,33 @@ class RidgeProblem:
 
     def fitted(self, solution: Solution) -> str:
         """Return the version of the model that has the solution's weights."""
-        readout = replace(self.run.model(self.version).readout, weight=solution.weights)
+        readout = replace(self.run.model(self.version).readout, weight=self._turned(solution.weights, inwards=False))
         return self.run.patched(self.version, _float32(readout.named("weight")))
 
     def _product(self, directions: np.ndarray, *, gradient: bool, bound: float = 0, step: float = 0) -> np.ndarray:
-        request = ProductRequest(
-            plan=self.run.plan,
-            model=self.version,
-            subset=self.subset,
-            without=self.without,
-            gradient=gradient,
-            bound=bound,
-            step=step,
-        )
+        request = ProductRequest(**self._about(), gradient=gradient, bound=bound, step=step)
         return self.run.federation.sum(dict.fromkeys(self.farms, request), {"directions": directions}).value["product"]
+
+    def _turned(self, weights: np.ndarray, *, inwards: bool) -> np.ndarray:
+        """Have the farms that are left turn weights into their secret basis, or out of it."""
+        if not self.sealed_key:
+            return weights
+        unit = root_mean_square(weights) * LARGEST_WEIGHT / WEIGHT_BOUND or 1
+        requests = dict.fromkeys(
+            self.run.membership.here(self.farms), BasisChangeRequest(**self._about(), inwards=inwards)
+        )
+        return unit * self.run.federation.sum(requests, _float32({"weights": weights / unit}), need=1).value["weights"]
+
+    def _about(self) -> dict[str, Any]:
+        """Return the fields that all this problem's requests have."""
+        return {
+            "plan": self.run.plan,
+            "model": self.version,
+            "subset": self.subset,
+            "without": self.without,
+            "sealed_key": self.sealed_key,
+            "sealed_by": self.run.federation.seating.roster_of(self.farms).digest,
+        }
 
 
 def is_dropout(error: TooFewFarmsError) -> bool:
