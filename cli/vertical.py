@@ -38,6 +38,13 @@ def add_commands(commands: Commands) -> None:
             columns.add_argument(
                 f"--{key}", nargs="+", default=(), metavar="NAME", help=Plan.model_fields[key].description
             )
+        columns.add_argument(
+            "--disclose",
+            nargs="+",
+            default=(),
+            metavar="NAME",
+            help="A partner's columns that the farm may work out, or `all` (default: none)",
+        )
     train.add_argument("--target", required=True, metavar="NAME", help="The column to predict")
     train.add_argument("--task", choices=["auto", "number", "class"], default="auto", help="What the target is")
     train.add_argument("--penalty", type=positive, default=0, help="On the squared weights (default: the best found)")
@@ -94,24 +101,28 @@ def _train(arguments: Namespace) -> None:
     from ..server.runs import next_run_folder
     from ..vertical.lead import train
 
+    if arguments.disclose and not arguments.files:
+        raise UserError("Only a partner can disclose its columns. It gives --disclose to `farmfed vertical join`.")
     out = arguments.out or next_run_folder()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} is not empty, and a run is never overwritten. Choose another --out.")
     plan = _plan(arguments, "target", "task", "penalty")
-    partners = _partners(arguments, arguments.partners, arguments.keys, plan, out)
+    partners = _partners(arguments, arguments.partners, arguments.keys, plan, out, arguments.disclose)
     summary = train(arguments.data, arguments.keys, plan, partners, out, arguments.test)
     print(json.dumps(summary, indent=1) if arguments.json else out)
 
 
 def _predict(arguments: Namespace) -> None:
     _require_extra()
+    from ..vertical.disclosure import ALL_COLUMNS
     from ..vertical.lead import predict
     from ..vertical.parts import LeadPart, load_part
 
     tables.require_csv(arguments.path, arguments.csv)
     tables.refuse_overwriting(arguments.csv)
     part = load_part(LeadPart, arguments.model)
-    partners = _partners(arguments, part.partners, part.keys, Plan(), arguments.model)
+    # Whoever gives a partner's file has its cells already.
+    partners = _partners(arguments, part.partners, part.keys, Plan(), arguments.model, [ALL_COLUMNS])
     answers = predict(arguments.model, arguments.path, partners)
     tables.show_predictions(answers, arguments)
     if all("error" in answer for answer in answers):
@@ -126,7 +137,7 @@ def _join(arguments: Namespace) -> None:
 
     server = parse_address(arguments.server)
     invite = arguments.invite or os.environ.get("FARM_INVITE")
-    partner = Partner(arguments.data, arguments.keys, _plan(arguments), arguments.out)
+    partner = Partner(arguments.data, arguments.keys, _plan(arguments), arguments.out, arguments.disclose)
     serve_partner(partner, arguments.data, server, arguments.name, invite, arguments.wait)
 
 
@@ -136,7 +147,9 @@ def _plan(arguments: Namespace, *more_keys: str) -> Plan:
     return load_plan(None, keys, defaults={"target": "none here"})
 
 
-def _partners(arguments: Namespace, names: Sequence[str], keys: Sequence[str], plan: Plan, run: Path) -> "Partners":
+def _partners(
+    arguments: Namespace, names: Sequence[str], keys: Sequence[str], plan: Plan, run: Path, disclosed: Sequence[str]
+) -> "Partners":
     """Return what reaches the partners: simulated from the files of `--with`, or else awaited on the network."""
     from ..common.io.files import file_name
     from ..common.protocol.link import parse_address
@@ -151,7 +164,8 @@ def _partners(arguments: Namespace, names: Sequence[str], keys: Sequence[str], p
         raise UserError("The partners' files need different names.")
     files = zip(names, arguments.files, strict=True)
     return partial(
-        simulated_links, {name: Partner(file, keys, plan, run / "partners" / file_name(name)) for name, file in files}
+        simulated_links,
+        {name: Partner(file, keys, plan, run / "partners" / file_name(name), disclosed) for name, file in files},
     )
 
 

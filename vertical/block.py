@@ -11,21 +11,21 @@ from ..common.data.tables.table import Table
 from ..common.data.tables.terms import levels_of, terms_of
 from ..common.errors import UserError
 from ..common.limits import MIN_GROUP_SIZE
-from .encryption import step_for
 
 MIN_KEYS = 20
 SPARE_KEYS = 5
+KEYS_PER_PARTNER_TERM = 2
+"""A partner sees the farm's columns along one direction for each of its terms, so it may have half as many as keys."""
 MAX_LEVERAGE = 0.95
 
 
 @dataclass(frozen=True)
 class ColumnBlock:
-    """One party's columns for the joined rows, quantized for encryption."""
+    """One party's columns for the joined rows."""
 
     inputs: tuple[Input, ...]
-    quantized: np.ndarray
-    """For each joined row: a one, the terms and any targets, as whole numbers of `step`."""
-    step: float
+    columns: np.ndarray
+    """For each joined row: a one, the terms and any targets."""
     key_of_row: np.ndarray
 
     @classmethod
@@ -44,17 +44,17 @@ class ColumnBlock:
             UserError: There are too few keys, or one key stands out however the categories are pooled.
         """
         key_count = int(key_of_row.max()) + 1
-        step = step_for(len(table))
-        require_keys(key_count, 0)
+        require_keys(key_count)
         inputs = [column for name, kind in kinds.items() if (column := describe_input(table, name, kind, key_of_row))]
         while True:
             inputs = [column for column in inputs if column.width]
             columns = np.column_stack([np.ones(len(table)), terms_of(table, inputs)])
             if targets is not None:
                 columns = np.column_stack([columns, targets])
-            block = cls(tuple(inputs), np.rint(columns / step).astype(np.int64), step, key_of_row)
-            sums = block.sums_by_key()
-            has_room = block.width <= min(key_count - SPARE_KEYS, MAX_TERMS)
+            block = cls(tuple(inputs), columns, key_of_row)
+            sums = block.sums_by_key(columns)
+            needed = KEYS_PER_PARTNER_TERM * (block.width - 1) if targets is None else block.width + SPARE_KEYS
+            has_room = needed <= key_count and block.width <= MAX_TERMS
             leverage, key, blame = _most_exposed(sums)
             if has_room and leverage < MAX_LEVERAGE:
                 return block
@@ -64,7 +64,7 @@ class ColumnBlock:
                 for level in column.levels or [None] * column.width
             ]
             if not (poolable := [term for term, (_, level) in enumerate(terms) if level]):
-                require_keys(key_count, block.width)
+                require_keys(key_count, needed)
                 row = table.row_name(int(np.argmax(key_of_row == key)))
                 raise UserError(
                     f"Row {row} of {table.path} has a value unlike any other "
@@ -82,30 +82,23 @@ class ColumnBlock:
     @property
     def width(self) -> int:
         """The number of columns, with the ones and the targets."""
-        return self.quantized.shape[1]
+        return self.columns.shape[1]
 
-    def sums_by_key(self) -> np.ndarray:
-        """Return the quantized columns summed over each key's rows, as a row for each key."""
-        total = np.zeros((self.key_of_row.max() + 1, self.width), np.int64)
-        np.add.at(total, self.key_of_row, self.quantized)
-        return total
-
-    def gram(self) -> np.ndarray:
-        """Return the Gram matrix of the block's own columns, with the quantization step multiplied back in."""
-        values = self.quantized * self.step
-        return values.T @ values
+    def sums_by_key(self, values: np.ndarray) -> np.ndarray:
+        """Sum `values`, which have a row for each joined row, into a row for each key."""
+        return np.column_stack([np.bincount(self.key_of_row, column) for column in values.T])
 
 
-def require_keys(keys: int, width: int) -> None:
+def require_keys(keys: int, needed: int = 0) -> None:
     """Raise `UserError` unless there are enough common keys to hide a party's rows.
 
     With as many columns as keys, the products could be solved for the other party's cells.
 
     Args:
         keys: The number of common keys.
-        width: The number of columns that will be multiplied, or 0 if that is not known yet.
+        needed: How many the columns call for, if that is known yet.
     """
-    if keys < (needed := max(MIN_KEYS, width + SPARE_KEYS)):
+    if keys < (needed := max(MIN_KEYS, needed)):
         raise UserError(
             f"The parties share {keys:,} keys, and with fewer than {needed} the fit would give rows away. "
             "Check the keys' spelling, or bring more rows or fewer columns."
@@ -142,7 +135,7 @@ def _most_exposed(sums: np.ndarray) -> tuple[float, int, np.ndarray]:
 
     At a leverage of 1, some linear combination of the columns is zero for every key but that one.
     """
-    columns = sums / np.maximum(np.linalg.norm(sums.astype(float), axis=0), 1)
+    columns = sums / np.maximum(np.linalg.norm(sums, axis=0), 1)
     inverse = np.linalg.pinv(columns.T @ columns, rcond=1e-12, hermitian=True)
     combinations = columns @ inverse
     leverage = (combinations * columns).sum(axis=1)

@@ -1,16 +1,17 @@
 """Multiply two parties' columns under homomorphic encryption, so that each sees only its own.
 
-The scheme is SEAL's BFV, through TenSEAL. One party encrypts its columns side by side in a ciphertext's slots, a chunk
-of keys at a time. The other multiplies by one of its own columns, adds the chunks up, and adds random masks that cancel
+The scheme is SEAL's BFV, through TenSEAL. A partner encrypts its columns side by side in a ciphertext's slots, a chunk
+of keys at a time. The farm multiplies by its own columns, adds the chunks up, and adds random masks that cancel
 within each column. So the decrypted slots say nothing but their sums, which are the products.
 """
 
+import math
 import secrets
 import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from tenseal import sealapi
@@ -24,6 +25,8 @@ SLOTS = 8192
 PRIME_BITS = [60, 60, 50, 48]
 PLAIN_BITS = 50
 CIPHERTEXTS_AT_ONCE = 32
+PRODUCT_SIZE = 0.7
+"""The bytes of an encrypted product, over those of an encrypted chunk."""
 
 
 def step_for(rows: int) -> float:
@@ -34,9 +37,44 @@ def step_for(rows: int) -> float:
     return 2.0 ** -((PLAIN_BITS - 2 - rows.bit_length()) // 2)
 
 
-def keys_at_once(width: int) -> int:
-    """Return how many keys go into one message, when `width` columns are encrypted."""
-    return CIPHERTEXTS_AT_ONCE * (SLOTS // width)
+def quantized(columns: np.ndarray, rows: int) -> np.ndarray:
+    """Return the columns as whole numbers of the step for that many rows."""
+    return np.rint(columns / step_for(rows)).astype(np.int64)
+
+
+class SlotLayout(NamedTuple):
+    """How the encrypted columns fill a ciphertext. Each copy of them is multiplied by another of the farm's columns."""
+
+    width: int
+    """The number of encrypted columns."""
+    copies: int
+
+    @classmethod
+    def smallest(cls, keys: int, width: int, other_width: int) -> Self:
+        """Return the layout that sends the fewest bytes, when the other party has `other_width` columns."""
+        return min(
+            (cls(width, copies) for copies in range(1, min(other_width, SLOTS // width) + 1)),
+            key=lambda one: math.ceil(keys / one.length) + PRODUCT_SIZE * math.ceil(other_width / one.copies),
+        )
+
+    @property
+    def length(self) -> int:
+        """The number of keys in a ciphertext."""
+        return SLOTS // (self.width * self.copies)
+
+    @property
+    def keys_at_once(self) -> int:
+        """The number of keys in a message."""
+        return CIPHERTEXTS_AT_ONCE * self.length
+
+    @property
+    def slots(self) -> int:
+        """The number of slots in use."""
+        return self.copies * self.width * self.length
+
+    def chunks(self, columns: np.ndarray) -> np.ndarray:
+        """Split the rows into chunks that each fill a ciphertext, padding the last with zeros."""
+        return np.pad(columns, ((0, -len(columns) % self.length), (0, 0))).reshape(-1, self.length, columns.shape[1])
 
 
 @cache
@@ -56,7 +94,8 @@ def _modulus() -> int:
 class KeyHolder:
     """The party that holds the secret key: it encrypts its own columns, and decrypts the products."""
 
-    def __init__(self) -> None:
+    def __init__(self, layout: SlotLayout) -> None:
+        self.layout = layout
         self._keys = seal.KeyGenerator(_context())
         self._keys.create_public_key(public_key := seal.PublicKey())
         self.public_key = _serialise(public_key)
@@ -64,29 +103,23 @@ class KeyHolder:
     def encrypt(self, columns: np.ndarray) -> list[bytes]:
         """Encrypt columns of whole numbers, with a row for each key, into a ciphertext for each chunk of keys."""
         encryptor = seal.Encryptor(_context(), self._keys.secret_key())
-        ciphertext = seal.Ciphertext()
-        encrypted = []
-        for chunk in _chunks(columns, columns.shape[1]):
-            encryptor.encrypt_symmetric(_encode(chunk.T), ciphertext)
-            encrypted.append(_serialise(ciphertext))
-        return encrypted
+        return [
+            _serialise(encryptor.encrypt_symmetric(_encode(np.tile(chunk.T, (self.layout.copies, 1)))))
+            for chunk in self.layout.chunks(columns)
+        ]
 
-    def decrypt(self, products: Sequence[bytes], width: int) -> np.ndarray:
-        """Decrypt the products of this party's columns with the other's.
-
-        Args:
-            products: What `Multiplier.products` returned.
-            width: The number of columns that this party encrypted.
+    def decrypt(self, products: Sequence[bytes]) -> np.ndarray:
+        """Decrypt what `Multiplier.products` returned.
 
         Returns:
-            A row for each of this party's columns, and a column for each of the other's.
+            A row for each of this party's columns, and a column for each of the other's. Some of zeros may follow.
         """
         decryptor = seal.Decryptor(_context(), self._keys.secret_key())
         totals = []
         for product in products:
             decryptor.decrypt(_deserialise(seal.Ciphertext(), product), plain := seal.Plaintext())
-            slots = np.array(_encoder().decode_uint64(plain), np.int64)[: SLOTS // width * width]
-            totals.append(slots.reshape(width, -1).sum(axis=1))
+            slots = np.array(_encoder().decode_uint64(plain), np.int64)[: self.layout.slots]
+            totals.extend(slots.reshape(self.layout.copies, self.layout.width, -1).sum(axis=2))
         return (np.array(totals).T + _modulus() // 2) % _modulus() - _modulus() // 2
 
 
@@ -95,18 +128,18 @@ class Multiplier:
 
     Args:
         public_key: The other party's, under which the masks are encrypted.
-        width: The number of encrypted columns.
+        layout: That of the encrypted columns.
         own_width: The number of this party's columns.
     """
 
-    def __init__(self, public_key: bytes, width: int, own_width: int) -> None:
+    def __init__(self, public_key: bytes, layout: SlotLayout, own_width: int) -> None:
         encryptor = seal.Encryptor(_context(), _deserialise(seal.PublicKey(), public_key))
         self._evaluator = seal.Evaluator(_context())
-        self._width = width
-        self._totals = [seal.Ciphertext() for _ in range(own_width)]
+        self._layout = layout
+        self._totals = [seal.Ciphertext() for _ in range(0, own_width, layout.copies)]
         for total in self._totals:
-            mask = np.frombuffer(keystream(secrets.token_bytes(KEY_BYTES), 8 * (SLOTS // width * width)), "<u8")
-            mask = (mask % np.uint64(_modulus())).astype(np.int64).reshape(width, -1)
+            mask = np.frombuffer(keystream(secrets.token_bytes(KEY_BYTES), 8 * layout.slots), "<u8")
+            mask = (mask % np.uint64(_modulus())).astype(np.int64).reshape(-1, layout.length)
             encryptor.encrypt(_encode(mask - np.roll(mask, 1, axis=1)), total)
             self._evaluator.transform_to_ntt_inplace(total)
 
@@ -119,32 +152,27 @@ class Multiplier:
         """
         evaluator = self._evaluator
         product = seal.Ciphertext()
-        chunks = _chunks(columns, self._width)
+        width, copies = self._layout
+        chunks = self._layout.chunks(np.pad(columns, ((0, 0), (0, -columns.shape[1] % copies))))
         if len(ciphertexts) != len(chunks):
-            raise BadMessageError("the sealed columns do not fit the keys")
+            raise BadMessageError("the encrypted columns do not fit the keys")
         for content, chunk in zip(ciphertexts, chunks, strict=True):
             evaluator.transform_to_ntt_inplace(ciphertext := _deserialise(seal.Ciphertext(), content))
-            for total, column in zip(self._totals, chunk.T, strict=True):
-                if column.any():  # SEAL refuses to multiply by zero.
+            for total, group in zip(self._totals, np.split(chunk.T, len(self._totals)), strict=True):
+                if group.any():  # SEAL refuses to multiply by zero.
                     evaluator.transform_to_ntt_inplace(
-                        plain := _encode(np.tile(column, self._width)), ciphertext.parms_id()
+                        plain := _encode(np.repeat(group, width, axis=0)), ciphertext.parms_id()
                     )
                     evaluator.multiply_plain(ciphertext, plain, product)
                     evaluator.add_inplace(total, product)
 
     def products(self) -> list[bytes]:
-        """Finish the totals, and return a ciphertext for each of this party's columns. Call it only once."""
+        """Finish the totals, and return their ciphertexts. Call it only once."""
         for total in self._totals:
             self._evaluator.transform_from_ntt_inplace(total)
             # A ciphertext's noise depends on this party's columns. Dropping 110 bits leaves only that of the rounding.
             self._evaluator.mod_switch_to_inplace(total, _context().last_parms_id())
         return list(map(_serialise, self._totals))
-
-
-def _chunks(columns: np.ndarray, width: int) -> np.ndarray:
-    """Split the rows into chunks that each fill a ciphertext of `width` columns, padding the last with zeros."""
-    length = SLOTS // width
-    return np.pad(columns, ((0, -len(columns) % length), (0, 0))).reshape(-1, length, columns.shape[1])
 
 
 @cache

@@ -22,7 +22,6 @@ from .keys import PsiClient, keys_of
 from .links import PartnerLink
 from .outcome import write_outcome
 from .parts import PART_FILE, LeadPart, load_part
-from .products import common_keys
 from .training import train_jointly
 
 Partners = Callable[[], AbstractContextManager[list[PartnerLink]]]
@@ -49,9 +48,9 @@ def train(
     test_keys = keys_of(test_table, keys) if test_table else []
     psi_client = _psi_client([*row_keys, *test_keys])
     with partners() as links:
-        shared = set.intersection(*(common_keys(psi_client, link, len(keys)) for link in links))
+        shared = _common_keys(psi_client, links, len(keys))
         counts = dict(sorted(Counter(key for key in row_keys if key in shared).items()))
-        require_keys(len(counts), 0)
+        require_keys(len(counts))
         say(f"Joined {counted(sum(counts.values()), 'row')} of {len(row_keys):,}, under {counted(len(counts), 'key')}.")
         part, outcome = train_jointly(examples, np.array(_key_numbers(row_keys, counts)), counts, links, tuple(keys))
         part.save(out / PART_FILE)
@@ -79,7 +78,7 @@ def predict(model: Path, data: Path, partners: Partners) -> list[Prediction]:
     with partners() as links:
         if sorted(link.name for link in links) != sorted(part.partners):
             raise UserError(f"This model was trained with {', '.join(part.partners)}, and needs just those.")
-        shared = set.intersection(*(common_keys(psi_client, link, len(part.keys)) for link in links))
+        shared = _common_keys(psi_client, links, len(part.keys))
         rows, outputs, is_outside = _joint_outputs(part, table, links, shared)
     by_row = dict(zip(rows.tolist(), predictions(part.card, outputs, is_outside), strict=True))
     unmatched = {"error": f"a partner has no row for its {' and '.join(part.keys)}"}
@@ -95,6 +94,12 @@ def _key_numbers(row_keys: Sequence[str], keys: Sequence[str] | dict[str, int]) 
 
 def _psi_client(keys: Sequence[str]) -> PsiClient:
     return PsiClient(sorted(set(keys) - {""}))
+
+
+def _common_keys(psi_client: PsiClient, links: Sequence[PartnerLink], key_columns: int) -> set[str]:
+    """Return the farm's keys that every partner has too, by private set intersection."""
+    request = requests.IntersectionRequest(key_columns=key_columns)
+    return set.intersection(*(psi_client.intersection(*link.ask(request, [psi_client.request])) for link in links))
 
 
 def _joint_outputs(
@@ -118,6 +123,6 @@ def _joint_outputs(
         reply = link.request_arrays(
             requests.PartialPredictionRequest(model=part.model), [json.dumps(dict.fromkeys(keys, 1)).encode()]
         )
-        outputs += reply["answers"].reshape(len(keys), -1)[places[rows]]
+        outputs += part.partner_outputs(link.name, reply["answers"].reshape(len(keys), -1))[places[rows]]
         is_outside[f"the columns of {link.name}"] = reply["outside"].reshape(len(keys))[places[rows]] > 0
     return rows, outputs, is_outside

@@ -31,6 +31,7 @@ class TrainingOutcome:
     error_alone: float
     """The same for a model of the farm's own columns."""
     partners_penalty: float
+    """The highest of the ridge penalties that the partners chose."""
     test: TestScores | RegressionScores | None = None
 
 

@@ -2,11 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, TypeAdapter
 
-from ..common.data.tables.schema import MAX_TERMS
-
-ColumnCount = Annotated[int, Field(ge=1, le=MAX_TERMS)]
+ModelName = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
 
 class _PartnerMessage(BaseModel):
@@ -20,54 +18,42 @@ class IntersectionRequest(_PartnerMessage):
     key_columns: int
 
 
-class OwnGramRequest(_PartnerMessage):
-    """Asks for the Gram matrix of the partner's own columns, over the attached keys with their numbers of rows."""
+class CommonKeysRequest(_PartnerMessage):
+    """Tells the partner the attached common keys with their numbers of rows, and asks how many terms it has."""
 
-    kind: Literal["own-gram"] = "own-gram"
+    kind: Literal["common-keys"] = "common-keys"
 
 
 class EncryptedColumnsRequest(_PartnerMessage):
-    """Asks for the partner's public key, and its encrypted columns for the batch of keys from `start`."""
+    """Asks for the partner's encrypted terms for the batch of keys from `start`. The first batch has its public key."""
 
     kind: Literal["encrypted-columns"] = "encrypted-columns"
     start: NonNegativeInt
+    copies: PositiveInt
+    """How many times the terms are repeated in a ciphertext."""
 
 
-class EncryptedProductsRequest(_PartnerMessage):
-    """Asks the partner to multiply its columns with another party's, for the batch of keys from `start`.
+class FitRequest(_PartnerMessage):
+    """Asks the partner to fit and store its part of the model named `model`, and for its sums for the common keys.
 
-    The other party's public key and ciphertexts are attached. The reply is empty until the last batch, and then holds
-    the encrypted products.
+    Attached are the packed `Remainder.variation` and `Remainder.between_keys`, and then the encrypted products of the
+    partner's terms with `Remainder.columns`.
     """
 
-    kind: Literal["encrypted-products"] = "encrypted-products"
-    start: NonNegativeInt
-    width: ColumnCount
-    """The number of encrypted columns."""
-
-
-class DecryptedProductsRequest(_PartnerMessage):
-    """Asks the partner to decrypt the attached products, which another partner made from its encrypted columns."""
-
-    kind: Literal["decrypted-products"] = "decrypted-products"
-
-
-class SavePartRequest(_PartnerMessage):
-    """Asks the partner to store these weights of its columns, as its part of the model named `model`."""
-
-    kind: Literal["save-part"] = "save-part"
-    model: str = Field(pattern=r"^[0-9a-f]{32}$")
-    weights: list[list[float]]
+    kind: Literal["fit"] = "fit"
+    model: ModelName
+    penalty: NonNegativeFloat
+    """The ridge penalty, or 0 for the partner to choose."""
 
 
 class PartialPredictionRequest(_PartnerMessage):
-    """Asks for the partner's share of the outputs for the attached keys.
+    """Asks for the partner's weighted sums for the attached keys.
 
     The reply also says which keys have a cell outside the range seen in training.
     """
 
     kind: Literal["partial-prediction"] = "partial-prediction"
-    model: str = Field(pattern=r"^[0-9a-f]{32}$")
+    model: ModelName
 
 
 class LeaveRequest(_PartnerMessage):
@@ -79,11 +65,9 @@ class LeaveRequest(_PartnerMessage):
 
 PartnerRequest = (
     IntersectionRequest
-    | OwnGramRequest
+    | CommonKeysRequest
     | EncryptedColumnsRequest
-    | EncryptedProductsRequest
-    | DecryptedProductsRequest
-    | SavePartRequest
+    | FitRequest
     | PartialPredictionRequest
     | LeaveRequest
 )
