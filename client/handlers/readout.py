@@ -1,6 +1,8 @@
 """A farm's parts of the sums that fit a photo model's read-out."""
 
+import math
 from functools import partial
+from hashlib import sha256
 
 import numpy as np
 
@@ -19,12 +21,10 @@ from ...common.protocol.requests.readout import (
     MomentsRequest,
     ProductRequest,
 )
-from ...common.secagg.blinding import PRIME
-from ...common.secagg.crypto import derive_key, keystream
+from ...common.secagg.crypto import derive_key
 from ..context import Context
 from ..feature_rows import FeatureRows, RowBatches
-from ..protection.basis import SecretBasis, secret_basis
-from ..protection.blur import Blur
+from ..protection.basis import secret_basis
 from ..protection.cohort import StaleSessionError
 from ..task import Handlers
 
@@ -64,42 +64,44 @@ def _product(request: ProductRequest, context: Context) -> Arrays:
         targets=np.eye(len(directions))[rows.labels] - model.readout.bias if request.gradient else None,
     )
     if policy_of(request.plan).allows(BasisKeyRequest):
-        basis = _basis(request, context, directions.shape[1])
+        basis = secret_basis(_unsealed_key(request, context), directions.shape[1])
         return {"product": basis.into(multiply(basis.out_of(directions)))}
     product = multiply(directions)
     return quantize_rows("product", product) if request.plan.rounding else {"product": product}
 
 
 def _basis_key(request: BasisKeyRequest, context: Context) -> Arrays:
-    # From the data, so that a simulation rounds as real farms do.
+    # From the photos, so that a first run rounds alike however they are spread, and in a simulation too.
     number = context.cohort_number(request.plan, request.cohort)
-    share = keystream(derive_key(context.task.content_key.encode(), f"basis {number}"), 4 * KEY_RESIDUES)
-    return {"key": context.cohort(request).blinder("basis").sealed_part(np.frombuffer(share, "<u4") % PRIME)}
+    digests = b"".join(sha256(f"basis {number} {one}".encode()).digest() for one in context.task.identities().tolist())
+    share = np.frombuffer(digests, "<u4").reshape(-1, KEY_RESIDUES).sum(axis=0, dtype=np.int64)
+    return {"key": context.cohort(request).blinder("basis").sealed_part(share)}
 
 
 def _basis_change(request: BasisChangeRequest, context: Context) -> Arrays:
     cohort = context.cohort(request)
-    farms = len(cohort.roster.peers)
     weights = _attached_vectors(context, "weights", context.patches.model(request.model))
-    basis = _basis(request, context, weights.shape[1])
-    turned = np.rint(basis.into(weights) if request.inwards else basis.out_of(weights)).astype(np.int64)
+    key = _unsealed_key(request, context)
+    basis = secret_basis(key, weights.shape[1])
+    turned = basis.into(weights) if request.inwards else basis.out_of(weights)
+    # Any two fits differ by the photos that only one has learnt from, so all but one get noise.
+    if not request.inwards and (request.subset != "all" or context.cohort_number(request.plan, request.sealed_by)):
+        spread = root_mean_square(weights) * math.sqrt(WEIGHT_NOISE * len(weights) / cohort.roster.examples)
+        noise = np.random.default_rng(int.from_bytes(derive_key(key, request.subset)))
+        turned += spread * noise.standard_normal(weights.shape, np.float32)
     # These shares add up to exactly the whole.
-    share = (turned + cohort.seat) // farms
-    if request.inwards:
-        return {"weights": share}
-    noise = _blur(request, context).jittered(np.zeros_like(weights), WEIGHT_NOISE * len(weights) / farms)
-    return {"weights": share + np.rint(noise * root_mean_square(weights)).astype(np.int64)}
+    return {"weights": (np.rint(turned).astype(np.int64) + cohort.seat) // len(cohort.roster.peers)}
 
 
-def _basis(request: InBasisRequest, context: Context, terms: int) -> SecretBasis:
-    """Return a solve's basis. Its key is noted, so that the solve can end without a farm that is lost."""
+def _unsealed_key(request: InBasisRequest, context: Context) -> bytes:
+    """Return the key to a solve's basis. It is noted, so that the solve can end without a farm that is lost."""
     note = short_hash(ascii((request.sealed_by, request.sealed_key)).encode())
     if not context.state.has("basis", note):
         if request.sealed_by != request.cohort or len(request.sealed_key) != KEY_RESIDUES:
             raise StaleSessionError
         key = context.cohort(request).blinder("basis").unsealed(np.array(request.sealed_key))
         context.state.write("basis", note, {"key": key})
-    return secret_basis(context.state.read("basis", note, "")["key"].tobytes(), terms)
+    return context.state.read("basis", note, "")["key"].tobytes()
 
 
 def _attached_vectors(context: Context, name: str, model: Model) -> np.ndarray:
@@ -117,11 +119,7 @@ def model_and_rows(request: FeatureSumRequest, context: Context) -> tuple[Model,
 
 def photo_weights(request: FeatureSumRequest, context: Context, rows: FeatureRows) -> np.ndarray:
     """Return the weight in the request's sum of each of the farm's photos."""
-    return _blur(request, context).weights(rows.labels, CLASS_SPREAD)
-
-
-def _blur(request: FeatureSumRequest, context: Context) -> Blur:
-    return context.blur(request, part="" if request.subset == "all" else request.subset)
+    return context.blur(request).weights(rows.labels, CLASS_SPREAD)
 
 
 def _subset(request: FeatureSumRequest, rows: FeatureRows) -> RowBatches:

@@ -30,6 +30,7 @@ class SecretBasis:
 
     def out_of(self, rows: np.ndarray) -> np.ndarray:
         """Undo `into`."""
+        rows = rows.astype(np.float32)
         for undoing, mixer in zip(self._undoing[::-1], self._mixers[::-1], strict=True):
             rows = _mixed(rows, mixer.T).take(undoing, axis=1)
         return rows
@@ -41,7 +42,6 @@ secret_basis = lru_cache(1)(SecretBasis)
 
 def _mixed(rows: np.ndarray, mixer: np.ndarray) -> np.ndarray:
     """Multiply each whole block of each row by the mixer."""
-    mixed = rows.astype(np.float32)
     whole = rows.shape[1] // BLOCK * BLOCK
-    mixed[:, :whole] = (mixed[:, :whole].reshape(-1, BLOCK) @ mixer).reshape(len(rows), whole)
-    return mixed
+    mixed = (rows[:, :whole].reshape(-1, BLOCK) @ mixer).reshape(len(rows), whole)
+    return mixed if whole == rows.shape[1] else np.hstack([mixed, rows[:, whole:]])

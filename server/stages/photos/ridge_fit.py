@@ -74,6 +74,14 @@ class RidgeProblem:
             key = run.federation.sum(dict.fromkeys(farms, BasisKeyRequest(plan=run.plan))).value["key"]
         return cls(run, farms, subset, without, run.patched(version, _float32(readout.named())), tuple(map(int, key)))
 
+    def with_held_out(self, scored: str) -> Self:
+        """Pose the fit to the held-out photos too, from the model that the run has just `scored` on them."""
+        scores = self.run.state.scores
+        # The moments with and without so few photos would differ by little more than one.
+        if scores and 0 < scores.scored_examples < self.run.privacy.min_class_examples:
+            return replace(self, subset="all", version=scored)
+        return self.standardised(self.run, scored, self.farms, "all")
+
     def anchored(self, last: ReadOut) -> Self:
         """Pose the fit that changes the `last` read-out least, so that what the photos say nothing about is kept."""
         version = self.run.patched(self.version, last.named("mean", "scale", "bias"))

@@ -83,9 +83,9 @@ class HeadCalibration(Stage):
 
     def run(self, run: RunContext) -> None:
         def calibrate(farms: list[str]) -> str:
-            everything = RidgeProblem.standardised(run, run.state.model, farms, "all")
-            run.state.of(CoverageState).unheld = everything.unheld()
-            return _scored(run, everything.version, farms)
+            training = RidgeProblem.standardised(run, run.state.model, farms, "training")
+            run.state.of(CoverageState).unheld = training.unheld()
+            return _scored(run, training.version, farms)
 
         run.state.model = run.membership.retry_on_dropout(calibrate)
 
@@ -102,7 +102,7 @@ def _last_solve(run: RunContext, farms: list[str]) -> str:
     scored = _scored(run, training.fitted(solution), farms)
     note_coverage(training)
     try:
-        everything = RidgeProblem.standardised(run, scored, farms, "all")
+        everything = training.with_held_out(scored)
         note_coverage(everything)
         if coverage.carried:
             everything = everything.anchored(last_readout(run))
