@@ -31,7 +31,10 @@ def _give_stages_their_parts(state: dict[str, Any], arrays: Arrays) -> Checkpoin
         return {farm: value for farm, member in members.items() if (value := member.pop(field)) is not None}
 
     state["stages"] = {
-        "handshake": {"divergences": by_farm("js_divergence")},
+        "handshake": {
+            "classes": {farm: member["holdings"]["classes"] for farm, member in members.items()},
+            "divergences": by_farm("js_divergence"),
+        },
         "season": {"model": state.pop("last_season"), "skips_rounds": state.pop("frozen")},
         "rounds": {
             "history": state.pop("rounds"),

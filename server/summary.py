@@ -31,7 +31,6 @@ def summary_of(state: RunState, stage_parts: Iterable[dict[str, Any]]) -> dict[s
     farms = {
         farm: {
             "examples": member.dataset.examples or None,
-            "classes": member.dataset.classes,
             "bytes_up": member.bytes_up,
             "bytes_down": member.bytes_down,
         }

@@ -11,10 +11,11 @@ from ..state import RunState, StageState
 
 
 class HandshakeState(StageState):
-    """What the handshake found out."""
+    """What the farms have told the server of their classes, which they do only if they trust it."""
 
     key = "handshake"
 
+    classes: dict[str, tuple[str, ...]] = Field(default={})
     divergences: dict[str, float] = Field(default={})
     """Of each farm's class shares from the federation's."""
 
@@ -28,11 +29,20 @@ class Handshake(Stage):
         state = run.state
         state.model = state.initial_model = run.task.initial_model(run)
         if state.classes and run.privacy.allows(DivergenceRequest):
-            state.of(HandshakeState).divergences = run.membership.retry_on_dropout(partial(_divergences, run))
+            told = state.of(HandshakeState)
+            told.classes = {farm: member.dataset.classes for farm, member in state.members.items()}
+            told.divergences = run.membership.retry_on_dropout(partial(_divergences, run))
 
     def summary(self, state: RunState) -> dict[str, Any]:
-        divergences = state.of(HandshakeState).divergences
-        return {"farms": {farm: {"js_divergence": divergences.get(farm)} for farm in state.members}}
+        told = state.of(HandshakeState)
+        farms = {
+            farm: {
+                "classes": told.classes.get(farm, member.dataset.classes),
+                "js_divergence": told.divergences.get(farm),
+            }
+            for farm, member in state.members.items()
+        }
+        return {"farms": farms}
 
 
 def _divergences(run: RunContext, farms: list[str]) -> dict[str, float]:

@@ -157,7 +157,7 @@ def _sample(run: RunContext, farms: list[str], number: int) -> list[str]:
 
 def _train_requests(run: RunContext, farms: list[str], number: int, rate: float) -> dict[str, TrainRequest]:
     last_kept = run.state.of(RoundsState).last_kept
-    cohort = run.federation.seating.roster_of(farms).digest
+    cohort = run.federation.seating.roster_of(run.membership.here()).digest
     request = partial(
         TrainRequest, plan=run.plan, model=run.state.model, round=number, learning_rate=rate, round_cohort=cohort
     )
