@@ -21,10 +21,7 @@ from ...common.protocol.requests.names import (
 from ...common.secagg.blinding import is_reached, texts_in
 from ..run import RunContext
 
-CATEGORY_PREFIXES = 256
-"""More than the categories that are kept, since a short prefix may owe its size to many rare ones."""
-
-Prefixes = dict[str, tuple[str, ...]]
+Prefixes = dict[str, list[str]]
 
 
 def common_classes(run: RunContext, farms: Sequence[str], among: Sequence[str] = ()) -> tuple[str, ...]:
@@ -33,14 +30,14 @@ def common_classes(run: RunContext, farms: Sequence[str], among: Sequence[str] =
     Each is spelt as enough of its examples are, or else in lower case.
     """
     sources = [CLASSES] if among else [CLASSES, SPELLINGS]
-    found = _Search(run, farms, tuple(among)).names(sources, MOST_PREFIXES, MOST_PREFIXES)
+    found = _Search(run, farms, tuple(among)).names(sources, MOST_PREFIXES)
     spelt = {class_key(name): name for name in distinct_classes(among or found.get(SPELLINGS, ()))}
     return tuple(spelt.get(key, key) for key in found.get(CLASSES, ()))
 
 
 def common_categories(run: RunContext, farms: Sequence[str], headings: Sequence[str]) -> dict[str, tuple[str, ...]]:
     """Return the names of the common categories, for each of these columns that has any."""
-    found = _Search(run, farms, ()).names([COLUMN + heading for heading in headings], CATEGORY_PREFIXES, MAX_LEVELS)
+    found = _Search(run, farms, ()).names([COLUMN + heading for heading in headings], MAX_LEVELS)
     return {source.removeprefix(COLUMN): names for source, names in found.items()}
 
 
@@ -50,26 +47,32 @@ class _Search:
         self._farms = farms
         self._classes = classes
 
-    def names(self, sources: Sequence[str], most_prefixes: int, most_names: int) -> dict[str, tuple[str, ...]]:
-        """Return the sorted common names of each source that has any."""
-        prefixes: Prefixes = dict.fromkeys(sources, ("",))
-        for _ in range(HASH_DIGITS):
-            longer = {
-                source: tuple(f"{prefixes[source][at // 16]}{at % 16:x}" for at in np.flatnonzero(is_reached(tests)))
-                for source, tests in self._sum(NameTestsRequest, prefixes, branches=True).items()
-            }
-            prefixes = self._commonest({source: ones for source, ones in longer.items() if ones}, most_prefixes)
-        hashes = self._commonest(prefixes, most_names)
+    def names(self, sources: Sequence[str], most: int) -> dict[str, tuple[str, ...]]:
+        """Return, for each source that has common names, the `most` commonest of them in sorted order."""
+        hashes = self._common_hashes(sources)
         proofs = self._sum(NameTestsRequest, hashes, branches=False)
-        spelt = self._sum(NameSpellingRequest, hashes, proofs)
-        return {source: tuple(sorted(filter(None, texts_in(total)))) for source, total in spelt.items()}
+        names = {source: texts_in(total) for source, total in self._sum(NameSpellingRequest, hashes, proofs).items()}
+        for source, sizes in self._sizes(hashes, most).items():
+            names[source] = _commonest(names[source], sizes, most)
+        return {source: tuple(sorted(filter(None, found))) for source, found in names.items()}
 
-    def _commonest(self, prefixes: Prefixes, most: int) -> Prefixes:
-        sizes = self._sum(NameSizesRequest, {source: ones for source, ones in prefixes.items() if len(ones) > most})
-        return prefixes | {
-            source: tuple(prefixes[source][at] for at in np.argsort(-counts.round(1), kind="stable")[:most])
-            for source, counts in sizes.items()
-        }
+    def _common_hashes(self, sources: Sequence[str]) -> Prefixes:
+        prefixes: Prefixes = {source: [""] for source in sources}
+        for _ in range(HASH_DIGITS):
+            tests = self._sum(NameTestsRequest, prefixes, branches=True)
+            reached = {source: np.flatnonzero(is_reached(total)) for source, total in tests.items()}
+            prefixes = {
+                source: [f"{prefixes[source][at // 16]}{at % 16:x}" for at in places]
+                for source, places in reached.items()
+                if len(places)
+            }
+            for source, sizes in self._sizes(prefixes, MOST_PREFIXES).items():
+                prefixes[source] = _commonest(prefixes[source], sizes, MOST_PREFIXES)
+        return prefixes
+
+    def _sizes(self, prefixes: Prefixes, most: int) -> Arrays:
+        """Count the examples behind the prefixes of each source that has more than `most`."""
+        return self._sum(NameSizesRequest, {source: ones for source, ones in prefixes.items() if len(ones) > most})
 
     def _sum(
         self, kind: type[NamesRequest], prefixes: Prefixes, attached: Arrays | None = None, **fields: bool
@@ -78,3 +81,7 @@ class _Search:
             return {}
         request = kind(plan=self._run.plan, prefixes=prefixes, classes=self._classes, **fields)
         return self._run.federation.sum(dict.fromkeys(self._farms, request), attached).value
+
+
+def _commonest(names: Sequence[str], sizes: np.ndarray, most: int) -> list[str]:
+    return [name for _, name in sorted(zip(-sizes.round(), names, strict=True))[:most]]

@@ -17,7 +17,8 @@ from ..request import Scope, SumRequest
 from ..specs import ArraySpec, ArraySpecs
 
 HASH_DIGITS = 8
-MOST_PREFIXES = 4 * MAX_CLASSES
+MOST_PREFIXES = 1024
+"""That the search follows for one source. A short one may owe its size to many rare names."""
 
 # The sources of names. A column of a table is `COLUMN` and then its heading.
 CLASSES = "classes"
@@ -38,7 +39,7 @@ class NamesRequest(SumRequest):
     sums = "counts"
     contributes = False
 
-    prefixes: dict[str, Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_PREFIXES)]] = Field(
+    prefixes: dict[str, Annotated[list[str], Field(min_length=1, max_length=16 * MOST_PREFIXES)]] = Field(
         max_length=2 * MAX_TERMS
     )
     """For each source, how the hashes begin that are still in the search. They are all of one length."""
