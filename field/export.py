@@ -13,7 +13,7 @@ SMALLEST_PACKED = 64
 # The first layers stay in 16 bits. Novelty is read from them, and 8 bits would make most photos unfamiliar.
 FINE_WEIGHTS = 150_000
 # Each feature is a small difference from these, so any rounding of them would swamp it.
-EXACT = ("readout_mean",)
+EXACT = ("readout_mean", "readout_region_centre")
 
 
 def export(model_path: Path, out: Path, *, int8: bool) -> None:

@@ -18,7 +18,7 @@ from ...common.metrics.calibration import best_temperature, calibration_losses
 from ...common.metrics.scores import Scores, confusion_counts, scores_from
 from ...common.model.classifier import Classifier
 from ...common.model.model import Model
-from ...common.model.ood import EXCLUDED, OodDetector, drift_notice, fit_limits, sketch_moments
+from ...common.model.ood import EXCLUDED, OodDetector, Regions, drift_notice, fit_limits
 from ...common.model.readout import SHARPNESS, reorder_held_classes
 from ..crossfit import MOST_ROWS, DesignMatrix, cross_fit
 
@@ -96,13 +96,16 @@ def _usable(model: Model, photos: Sequence[Photo]) -> tuple[list[Photo], np.ndar
 
 def _own_region(classifier: Classifier, features: np.ndarray, is_held_out: np.ndarray) -> OodDetector:
     """Fit an out-of-distribution detector to the farm's own photos, so that they become familiar."""
-    readout = classifier.readout
-    region = OodDetector.from_moments(sketch_moments(map(readout.standardise, _batches(features[~is_held_out]))))
-    limit = fit_limits(replace(classifier, detector=region).distance_counts(_batches(features[is_held_out])))
+    training = features[~is_held_out]
+    if not len(training):
+        return OodDetector()
+    region = Regions.of_photos(training)
+    limit = fit_limits(classifier.distance_counts(region, _batches(features[is_held_out])))
     if limit is None:
-        return region
+        return OodDetector()
     # Nothing shows how the farm's other conditions would look to the model.
-    return replace(region, limit=np.where(readout.local_classes > 0, limit, np.float32(EXCLUDED)))
+    limit = np.where(classifier.readout.local_classes > 0, limit, np.float32(EXCLUDED))
+    return OodDetector((replace(region, limit=limit),))
 
 
 def _in_batches(measure: Callable[[np.ndarray], np.ndarray], features: np.ndarray) -> np.ndarray:

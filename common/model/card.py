@@ -12,8 +12,9 @@ from ..data.tables.schema import Schema
 from ..errors import UserError
 from ..io.files import require_known_format
 
-FORMAT_VERSION = 2
-"""Format 2 differs only for tables, so a photo model is still written in format 1."""
+FORMAT_VERSION = 3
+TABLE_FORMAT_VERSION = 2
+"""Format 3 differs only in the detector of a photo model, so a table's model is still written in format 2."""
 FLIPS = ((), (0, 1), (0,), (1,))
 """The axes that each view of a photo reverses."""
 CONVOLUTIONAL = "convolutional"
@@ -97,7 +98,7 @@ class ModelCard(_Section):
     def to_metadata(self) -> dict[str, str]:
         """Return the card as a file's metadata, in which each value is JSON."""
         sections = self.model_dump(mode="json", exclude={"preprocessing" if self.table else "table"})
-        sections["format_version"] = FORMAT_VERSION if self.table else 1
+        sections["format_version"] = TABLE_FORMAT_VERSION if self.table else FORMAT_VERSION
         return {key: json.dumps(section) for key, section in sections.items()}
 
     @property

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..arrays import Shapes
-from .ood import DISTANCE_BINS, OodDetector
+from .ood import DISTANCE_BINS, OodDetector, Regions
 from .readout import ReadOut, weighed
 from .tensor_group import Array, TensorGroup
 
@@ -52,7 +52,8 @@ class Classifier:
     def expected_shapes(self, classes: int) -> Shapes:
         """Return the shape that each of its arrays must have, by stored name. The network checks the head's weight."""
         head = Head(None, (classes,)).named()
-        return {**head, **self.readout.expected_shapes(classes), **self.detector.expected_shapes(classes)}
+        detector = self.detector.expected_shapes(classes, np.size(self.readout.mean))
+        return {**head, **self.readout.expected_shapes(classes), **detector}
 
     def logits(self, features: Array, xp: ModuleType = np) -> Array:
         """Score each class for each photo: by the read-out if one was fitted, and else by the head."""
@@ -72,15 +73,15 @@ class Classifier:
         odds = xp.exp(scores - xp.amax(scores, 1)[:, None])
         probabilities = odds / odds.sum(1)[:, None]
         if self.detector.is_fitted:
-            novelty = self.detector.novelty(self.readout.standardise(features), scores.argmax(1), xp)
+            novelty = self.detector.novelty(features, self.readout, scores.argmax(1), xp)
         else:
             novelty = features[:, 0] * float("nan")
         return Classification(probabilities, (xp.amax(probabilities, 1) >= sure_above) & (novelty <= 1), novelty)
 
-    def distance_counts(self, batches: Iterable[np.ndarray]) -> np.ndarray:
-        """Return a histogram of photos' distances from the detector's first region, for each class that is answered."""
+    def distance_counts(self, region: Regions, batches: Iterable[np.ndarray]) -> np.ndarray:
+        """Return a histogram of photos' distances from one region, for each class that is answered."""
         counts = np.zeros((len(self.head.bias), len(DISTANCE_BINS)), np.int64)
         for features in batches:
-            distances = self.detector.distances(self.readout.standardise(features))[0]
+            distances = region.distances(features, self.readout)[0]
             np.add.at(counts, (self.logits(features).argmax(axis=1), np.searchsorted(DISTANCE_BINS[:-1], distances)), 1)
         return counts

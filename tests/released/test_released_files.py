@@ -110,6 +110,11 @@ def assert_matches(found, expected, tolerance, where="the result"):
         assert found == expected, where
 
 
+def without_novelty(answers):
+    """A run that ends now fits today's detector, whose numbers differ. Its doubts must still be the same."""
+    return [{key: value for key, value in answer.items() if key != "novelty"} for answer in answers]
+
+
 def test_there_is_an_archive():
     # Without one, every other test here would be skipped.
     assert ARCHIVES
@@ -135,7 +140,9 @@ def test_the_next_season_builds_on_a_photo_model(coop, recorded):
     # No farm has rust now, so all that the new model knows of it comes from the stored one.
     run(coop, recorded["next_season"]["command"])
     assert summary("next")["classes_carried_over"] == ["rust"]
-    assert_matches(load_model("next").predict("unseen"), recorded["next_season"]["answers"], TRAINED_PHOTOS)
+    answers = without_novelty(recorded["next_season"]["answers"])
+    assert_matches(load_model("next").predict("unseen"), answers, TRAINED_PHOTOS)
+    assert np.array_equal(*(tensors(folder)["readout.home_directions"] for folder in ("photos", "next")))
 
 
 @pytest.mark.parametrize("model", ["spring", "grades", "network"], ids=["number", "classes", "network"])
@@ -183,7 +190,7 @@ def test_a_run_that_stopped_between_rounds_ends_as_if_it_had_not(coop, recorded,
         assert one["weights"] == pytest.approx(expected_one["weights"], abs=1e-4)
     for name, farm in expected["farms"].items():
         assert_matches(found["farms"][name], {key: farm[key] for key in ("examples", "classes", "js_divergence")}, 0)
-    assert_matches(load_model(folder).predict(examples), stopped["answers"], tolerance)
+    assert_matches(load_model(folder).predict(examples), without_novelty(stopped["answers"]), tolerance)
 
 
 def test_a_noisy_solve_goes_on_within_its_epsilon(coop, recorded):

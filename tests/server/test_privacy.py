@@ -15,7 +15,7 @@ from farmfed.server.aggregation.dispatch import payload_of
 from farmfed.simulation import simulate as simulation
 from farmfed.simulation.data.leaves import draw_folder
 
-SUMS = {"class_counts", "moments", "product", "sizes", "update", "score", "review", "sketch_moments", "distances"}
+SUMS = {"class_counts", "moments", "product", "sizes", "update", "score", "review", "spread", "distances"}
 
 
 def test_all_that_the_server_receives_and_sends(in_process, farms, tmp_path):

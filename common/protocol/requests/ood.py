@@ -1,28 +1,25 @@
 """The requests that fit a photo model's out-of-distribution detector, and that put it to use on a farm."""
 
-from ...model.ood import DISTANCE_BINS, SKETCH_FOLDS, SKETCH_WIDTH
+from ...model.ood import DISTANCE_BINS
 from ..request import ModelRequest, Scope
 from ..specs import ArraySpec, ArraySpecs, Honest
 from .readout import FeatureSumRequest
 
 
-class SketchMomentsRequest(FeatureSumRequest):
-    """Return `ood.sketch_moments` of the training photos."""
+class SpreadRequest(FeatureSumRequest):
+    """Return `Regions.spread` of the attached `directions`, over the training photos."""
 
-    kind = "sketch_moments"
+    kind = "spread"
 
     def reply_specs(self, scope: Scope) -> ArraySpecs:
-        bound = 2 * SKETCH_FOLDS**2 * scope.examples
-        triangle = SKETCH_WIDTH * (SKETCH_WIDTH + 1) // 2
-        return {
-            "rows": ArraySpec.of_counts((), scope.examples),
-            "sketch_sum": ArraySpec((SKETCH_WIDTH,), bound, bound / 2**30, honest=Honest.SIMILAR_SIZE),
-            "sketch_products": ArraySpec((triangle,), bound, bound / 2**30, honest=Honest.SIMILAR),
-        }
+        directions = scope.attached["directions"]
+        bound = scope.examples
+        spec = ArraySpec(directions.shape, bound, bound / 2**30, honest=Honest.SIMILAR_SIZE, positive_along=directions)
+        return {"spread": spec}
 
 
 class DistancesRequest(FeatureSumRequest):
-    """Return `Classifier.distance_counts` of the held-out photos."""
+    """Return `Classifier.distance_counts` of the held-out photos, for the model's new region."""
 
     kind = "distances"
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 from ....common.io.console import say
-from ....common.model.ood import SKETCH_WIDTH, OodDetector, fit_limits
+from ....common.model.ood import FEWEST_FEATURES, OodDetector, Regions, fit_limits
 from ....common.protocol.compression import quantize_rows
-from ....common.protocol.requests.ood import DistancesRequest, SketchMomentsRequest
+from ....common.protocol.requests.ood import DistancesRequest, SpreadRequest
+from ....common.protocol.requests.readout import MomentsRequest
 from ...run import RunContext, Stage
 from ..classes import too_rare
 from .season import last_detector
@@ -19,10 +20,10 @@ class OodFit(Stage):
     name = "novelty"
 
     def is_wanted(self, run: RunContext) -> bool:
-        return run.privacy.allows(SketchMomentsRequest)
+        return run.privacy.allows(SpreadRequest)
 
     def run(self, run: RunContext) -> None:
-        if run.model().readout.width < SKETCH_WIDTH:
+        if run.model().readout.width < FEWEST_FEATURES:
             say(f"{run.plan.backbone} has too few features to tell unfamiliar photos, so its answers are never sure.")
         else:
             run.state.model = run.membership.retry_on_dropout(partial(_with_detector, run))
@@ -30,10 +31,19 @@ class OodFit(Stage):
 
 def _with_detector(run: RunContext, farms: list[str]) -> str:
     without = too_rare(run, farms)
-    moments = SketchMomentsRequest(plan=run.plan, model=run.state.model, without=without)
-    region = OodDetector.from_moments(run.federation.sum(dict.fromkeys(farms, moments)).value)
+    moments = MomentsRequest(plan=run.plan, model=run.state.model, without=without)
+    total = run.federation.sum(dict.fromkeys(farms, moments)).value
+    photos = max(total["counts"].sum(), 1)
+    mean = total["sum"] / photos
+    region = Regions.from_moments(photos, mean, total["squares"] / photos - mean**2)
+    version = run.patched(run.state.model, region.named())
+
+    spread = dict.fromkeys(farms, SpreadRequest(plan=run.plan, model=version, without=without))
+    region = region.with_directions(
+        photos, lambda along: run.federation.sum(spread, {"directions": along}).value["spread"]
+    )
     [directions] = region.named("directions").items()
-    version = run.patched(run.state.model, region.named("centre") | quantize_rows(*directions))
+    version = run.patched(version, quantize_rows(*directions))
 
     distances = DistancesRequest(plan=run.plan, model=version, without=without)
     limit = fit_limits(run.federation.sum(dict.fromkeys(farms, distances)).value["distances"])

@@ -92,11 +92,13 @@ def last_readout(run: RunContext) -> ReadOut:
 def last_detector(run: RunContext) -> OodDetector:
     """Return last season's out-of-distribution detector, with a limit for each of this season's classes."""
     last = run.model(run.state.of(SeasonState).model)
-    detector = last.classifier.detector
-    if not detector.is_fitted:
-        return detector
-    limit = (detector.limit[:, None] * _class_mapping(last, run.model().card)).max(axis=2)
-    return replace(detector, limit=limit.clip(EXCLUDED))
+    mapping = _class_mapping(last, run.model().card)
+    return OodDetector(
+        tuple(
+            replace(group, limit=(group.limit[:, None] * mapping).max(axis=2).clip(EXCLUDED))
+            for group in last.classifier.detector.groups
+        )
+    )
 
 
 def _class_mapping(last: Model, card: ModelCard) -> np.ndarray:

@@ -20,7 +20,7 @@ def test_the_model_file_describes_itself_and_is_written_the_same_each_time(simul
 
 
 def test_a_newer_or_damaged_model_is_explained(simulated, tmp_path):
-    safetensors.numpy.save_file({}, tmp_path / "newer", {"format_version": "3"})
+    safetensors.numpy.save_file({}, tmp_path / "newer", {"format_version": "4"})
     (tmp_path / "cut").write_bytes((simulated / "model.safetensors").read_bytes()[:-9])
     with pytest.raises(UserError, match="Upgrade farmfed"):
         load_model(tmp_path / "newer")
