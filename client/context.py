@@ -17,7 +17,7 @@ from ..common.protocol.compression import unpack
 from ..common.protocol.request import ModelRequest, PlanRequest, SumRequest
 from ..common.protocol.requests.scoring import HeldOutRequest
 from ..common.secagg.crypto import Cryptography, derive_key
-from ..common.secagg.neighbourhood import Masking
+from ..common.secagg.masking import Masking
 from .callbacks import Callbacks
 from .consent import Consent
 from .feature_rows import FeatureRows
@@ -88,7 +88,7 @@ class Context(Generic[AnyTask]):
         ledger = Ledger(folder, is_veteran=state.has_finished_a_run, seed=seed)
         sessions = folder if survives_restarts else None
         cohorts = CohortClient(crypto, ledger, sessions)
-        secagg = SecAggClient(crypto, sessions, consent)
+        secagg = SecAggClient(crypto, sessions, consent, cohorts)
         return cls(task, patches, state, callbacks, consent, cohorts, secagg, Batches(folder))
 
     @property

@@ -14,7 +14,7 @@ from ..common.model.patches import LostPatchError
 from ..common.privacy import policy_of
 from ..common.protocol.compression import pack
 from ..common.protocol.request import PlanRequest, Request, SumRequest, from_flower_arrays, to_flower_arrays
-from ..common.secagg.neighbourhood import Masking
+from ..common.secagg.masking import Masking
 from .consent import DeclinedError
 from .context import Context
 from .protection.cohort import StaleSessionError
@@ -22,6 +22,8 @@ from .protection.cohort import StaleSessionError
 Metrics = dict[str, Scalar]
 
 log = logging.getLogger(__name__)
+# Virtual farms get the same masking in turn.
+_parsed_masking = lru_cache(1)(Masking.model_validate_json)
 
 
 class FarmClient(NumPyClient):
@@ -36,7 +38,7 @@ class FarmClient(NumPyClient):
         if (kind := str(config.get("kind"))) not in self._request_types:
             raise BadMessageError(f"a farm with this kind of data has no answer to '{kind[:100]}'")
         request = _parsed(self._request_types[kind], str(config.get("request")))
-        masking = Masking.model_validate_json(str(config["masking"])) if "masking" in config else None
+        masking = _parsed_masking(str(config["masking"])) if "masking" in config else None
         context = replace(self._context, payload=from_flower_arrays(parameters), masking=masking)
         log.debug("Received %s, with %d bytes.", kind, len(context.payload))
         started = time.monotonic()
@@ -85,7 +87,8 @@ def _protected(request: SumRequest, arrays: Arrays, context: Context) -> bytes |
     context.cohort_number(request.plan, context.cohort(request).roster.digest)
     context.batches.record()
     arrays = policy.protect(request, arrays)
-    payload = context.secagg.masked(arrays, context.masking, policy.noise_quorum) if context.masking else pack(arrays)
+    masking = context.masking
+    payload = context.secagg.masked(arrays, request, context.payload, masking) if masking else pack(arrays)
     if context.consent.accountant:
         context.consent.accountant.charge(request)
     return payload

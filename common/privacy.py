@@ -14,7 +14,8 @@ from .dp.accounting import epsilon_of, rho_for
 from .dp.noise import add_noise
 from .limits import MIN_GROUP_SIZE
 from .protocol.request import PlanRequest, PrivacyLevel, SumRequest
-from .secagg.neighbourhood import Masking
+from .secagg.masking import Masking
+from .secagg.opening import OpeningRule
 
 MIN_MASKED_FARMS = 3
 MISMATCH = "The server's ask does not fit the privacy that its plan states."
@@ -83,10 +84,9 @@ class PrivacyPolicy(ABC):
         """Tell whether this run may make requests of this type."""
         return self.level in request.privacy_levels and not request.objection(self.plan)
 
-    def is_balanced(self, requests: Iterable[SumRequest]) -> bool:
-        """Tell whether no farm weighs too much in the sum of these requests, as one may after dropouts."""
-        weights = [request.farm_weight for request in requests if request.farm_weight is not None]
-        return len(weights) < 2 or max(weights) <= self.max_weight * sum(weights) + 1e-9
+    def opening_rule(self, weights: tuple[float, ...], min_farms: int) -> OpeningRule:
+        """Return what must hold of the farms in a masked sum with these weights, before it is opened."""
+        return OpeningRule(min_farms, self.noise_quorum, self.max_weight, weights)
 
     def objection(self, request: PlanRequest, masking: Masking | None, trust: Trust) -> str | None:
         """Say why a farm must decline this request, if it must."""
@@ -137,13 +137,6 @@ class SecureAggregation(PrivacyPolicy):
 
     def min_farms(self, *, all_trusting: bool) -> int:
         return 1 if all_trusting else MIN_MASKED_FARMS
-
-    def objection(self, request: PlanRequest, masking: Masking | None, trust: Trust) -> str | None:
-        if isinstance(request, SumRequest) and masking:
-            is_alone = len(masking.neighbourhood.keys) == trust.min_farms == 1
-            if (request.farm_weight or 0) > self.max_weight and not is_alone:
-                return f"The server gave this farm a weight over {self.max_weight}, so the sum would be its own update."
-        return super().objection(request, masking, trust)
 
     def _describe_sums(self, sums: str, trust: Trust) -> str:
         company = "the farms, however few" if trust.trusts_server else "three or more farms"

@@ -3,7 +3,9 @@
 Messages keep their sizes and sums their rounding, so a simulation's traffic and accuracy are a deployment's.
 """
 
-from ..common.secagg.crypto import BOX_BYTES, KEY_BYTES, SEED_BYTES, Cryptography
+from collections.abc import Iterable
+
+from ..common.secagg.crypto import BOX_BYTES, KEY_BYTES, SEED_BYTES, TAG_BYTES, Cryptography
 from ..common.secagg.quantization import QuantizedMessage
 
 
@@ -15,6 +17,9 @@ class NullCryptography(Cryptography):
 
     def agree(self, seed: bytes, public_key: bytes) -> bytes:
         return b""
+
+    def tags(self, seed: bytes, count: int, claims: Iterable[tuple[str, str]]) -> bytes:
+        return bytes(TAG_BYTES * count)
 
     def encrypt(self, secret: bytes, purpose: str, content: bytes) -> bytes:
         return bytes(BOX_BYTES)

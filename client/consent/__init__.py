@@ -6,7 +6,7 @@ from ...common.config.plan import STRATEGY_NAMES, Plan
 from ...common.config.plugins import added_strategies
 from ...common.privacy import Trust, policy_of
 from ...common.protocol.request import PlanRequest
-from ...common.secagg.neighbourhood import Masking
+from ...common.secagg.masking import Masking
 from ..task import Task
 from .accountant import PrivacyAccountant
 from .agreement import Agreement

@@ -14,6 +14,7 @@ from ...common.protocol.requests.control import (
     PatchRequest,
 )
 from ...common.protocol.requests.secagg import (
+    ConfirmRequest,
     GroupSecretRequest,
     KeysRequest,
     RosterRequest,
@@ -76,6 +77,7 @@ HANDLERS: Handlers = {
     GroupSecretRequest: lambda request, context: context.cohorts.group_secrets(request.roster),
     RosterRequest: _take_seat,
     KeysRequest: lambda request, context: context.secagg.public_keys(request),
-    SharesRequest: lambda request, context: context.secagg.encrypted_shares(request),
+    SharesRequest: lambda request, context: context.secagg.encrypted_shares(request, context.payload),
+    ConfirmRequest: lambda request, context: context.secagg.confirmation(request),
     UnmaskRequest: lambda request, context: context.secagg.unmasking_shares(request, context.payload),
 }

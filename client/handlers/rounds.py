@@ -15,6 +15,8 @@ from ...common.privacy import policy_of
 from ...common.protocol.compression import quantize_int8, quantize_with_feedback, root_mean_square
 from ...common.protocol.requests.rounds import (
     ClassOrderRequest,
+    MarkReply,
+    MarkRequest,
     PerformanceReply,
     PerformanceRequest,
     RoundRequest,
@@ -24,10 +26,11 @@ from ...common.protocol.requests.rounds import (
     UpdateSizesRequest,
     WeighedRequest,
 )
-from ...common.secagg.neighbourhood import Masking
+from ...common.secagg.masking import Masking
 from ...strategies import FedAvgStrategy, strategy_of
 from ...strategies.adaclass import performance
 from ..context import Context
+from ..protection.cohort import StaleSessionError
 from ..state import ClientState
 from ..task import Handlers, Split
 from .scoring import classification_sums
@@ -44,6 +47,8 @@ OWN = "own/"
 LOCAL = "local/"
 """Layers that stay on the farm."""
 SCORES = "scores/"
+ORIGIN = "origin/"
+"""Has one empty array, whose name tells this note from any other of the same round."""
 
 Note = Callable[[str], Arrays]
 """Reads the arrays of one note that have a prefix."""
@@ -90,18 +95,26 @@ def _f1(request: RoundRequest, context: Context) -> dict[str, float]:
     return {name: f1[name] for name, held in zip(model.card.classes, confusion.sum(axis=1), strict=True) if held}
 
 
+def _mark(request: MarkRequest, context: Context) -> MarkReply:
+    _, split = context.model_and_split(request)
+    return MarkReply(mark=_seed_and_mark(request, context, split)[1])
+
+
 def _sizes(request: UpdateSizesRequest, context: Context) -> Arrays:
-    note = _trained(request, context, *context.model_and_split(request))
-    arrays = [values for _, values in sorted(_weighed_update(request, context.state, note).items())]
+    note = _marked(request, context)
+    arrays = [values for _, values in sorted(_weighed_update(request, context, note).items())]
     largest = [max(values.max(), -values.min()) for values in arrays]
     return {"typical": np.array(list(map(root_mean_square, arrays))), "largest": np.array(largest)}
 
 
 def _update(request: UpdateRequest, context: Context) -> Arrays:
     plan = request.plan
-    note = _trained(request, context, *context.model_and_split(request))
-    sent, residual = _quantized(_weighed_update(request, context.state, note), plan, context.masking)
+    note = _marked(request, context)
+    sent, residual = _quantized(_weighed_update(request, context, note), plan, context.masking)
     kept = add_prefix(OWN, note(OWN)) | add_prefix(LOCAL, note(LOCAL)) | add_prefix(RESIDUAL, residual)
+    if masking := context.masking:
+        steps = [quantizer.step for quantizer in masking.quantizers.values()]
+        kept[ORIGIN + _key(plan, request.mark, request.weight, sum(masking.weights), steps)] = np.empty(0)
     # The old note stays until a later request confirms that this round was kept.
     context.state.write("kept", _key(plan, request.round), kept, also_keep=_key(plan, request.last_kept))
     return sent
@@ -118,14 +131,23 @@ def _quantized(update: Arrays, plan: Plan, masking: Masking | None) -> tuple[Arr
     return update | rounded, {name: update[name] - values for name, values in rounded.items()}
 
 
-def _weighed_update(request: WeighedRequest, state: ClientState, note: Note) -> Arrays:
+def _weighed_update(request: WeighedRequest, context: Context, note: Note) -> Arrays:
     """Return the round's message times the farm's weight, plus the last round's residual."""
     update = note(MESSAGE)
-    residual = _kept(state, request.plan, request.last_kept)(RESIDUAL)
+    residual = _kept(context.state, request.plan, request.last_kept)(RESIDUAL)
     for name, values in update.items():
+        carried = residual.get(name, 0)
+        if context.masking and name in residual:
+            # The server chooses `last_kept` by farm, and could else make one farm's residual the whole sum.
+            carried = _no_longer_than(residual[name], sum(context.masking.weights) * float(np.linalg.norm(values)))
         values *= np.float32(request.weight)
-        values += residual.get(name, 0)
+        values += carried
     return update
+
+
+def _no_longer_than(values: np.ndarray, limit: float) -> np.ndarray:
+    length = float(np.linalg.norm(values))
+    return values * (limit / length) if length > limit else values
 
 
 def _kept(state: ClientState, plan: Plan, last_kept: int) -> Note:
@@ -133,16 +155,38 @@ def _kept(state: ClientState, plan: Plan, last_kept: int) -> Note:
     return partial(state.read, "kept", _key(plan, last_kept))
 
 
+def _marked(request: WeighedRequest, context: Context) -> Note:
+    """Open the note of the training that a sum is to have. Under masks it must be the one that the farms are shown."""
+    model, split = context.model_and_split(request)
+    if context.masking and request.mark != _seed_and_mark(request, context, split)[1]:
+        raise StaleSessionError
+    return _trained(request, context, model, split)
+
+
 def _trained(request: RoundRequest, context: Context, model: Model, split: Split) -> Note:
     """Open the note of the round's training, and train first if there is none."""
+    seed, mark = _seed_and_mark(request, context, split)
+    if not context.state.has("round", mark):
+        context.state.write("round", mark, _train_now(request, context, model, split, np.random.default_rng(seed)))
+    return partial(context.state.read, "round", mark)
+
+
+def _seed_and_mark(request: RoundRequest, context: Context, split: Split) -> tuple[list[int], str]:
+    """Return the seed of a training's order, and the mark that names the training.
+
+    Two sums of the same updates would differ by exactly one farm's. So each cohort has its own series of orders, and
+    the ledger moves on in it for every training that is not the last one over again.
+    """
+    plan = request.plan
     # Seeded by the examples and not by the farm's name, so that a simulation can repeat a real run.
-    seed = [request.plan.seed, request.round, int(context.task.stamp, 16)]
-    # In the same order, a round without some farm would differ from the round with it by that farm's update.
-    seed += filter(None, [context.cohort_number(request.plan, request.round_cohort)])
-    key = _key(request.plan, seed, request.learning_rate, request.model, request.last_kept, split.key)
-    if not context.state.has("round", key):
-        context.state.write("round", key, _train_now(request, context, model, split, np.random.default_rng(seed)))
-    return partial(context.state.read, "round", key)
+    seed = [plan.seed, request.round, int(context.task.stamp, 16)]
+    cohort = context.cohort_number(plan, request.round_cohort)
+    origin = list(_kept(context.state, plan, request.last_kept)(ORIGIN))
+    training = _key(plan, seed, request.learning_rate, request.model, request.last_kept, origin, split.key)
+    if not policy_of(plan).guards_cohorts:
+        return seed, training
+    order, mark = context.cohorts.ledger.order_of(short_hash(ascii((seed, cohort)).encode()), training)
+    return [*seed, cohort, order] if cohort or order else seed, mark
 
 
 def _train_now(request: RoundRequest, context: Context, model: Model, split: Split, rng: np.random.Generator) -> Arrays:
@@ -189,6 +233,7 @@ HANDLERS: Handlers = {
     TrainRequest: _train,
     ClassOrderRequest: _class_order,
     PerformanceRequest: _performance,
+    MarkRequest: _mark,
     UpdateSizesRequest: _sizes,
     UpdateRequest: _update,
 }

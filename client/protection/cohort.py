@@ -1,7 +1,9 @@
 """A farm's seat in a cohort, and the group secret that the cohort's farms share and the server lacks."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,8 @@ from ...common.errors import UserError
 from ...common.io.hashing import short_hash
 from ...common.io.private_file import PrivateFile, load_private_file
 from ...common.secagg.blinding import Blinder
-from ...common.secagg.crypto import Cryptography, derive_key, keystream
+from ...common.secagg.crypto import TAG_BYTES, Cryptography, derive_key, keystream
+from ...common.secagg.neighbourhood import Ring
 from ...common.secagg.roster import Peer, Roster
 from .ledger import Ledger
 
@@ -46,6 +49,20 @@ class Cohort:
     def shared_uniforms(self, purpose: str, count: int) -> np.ndarray:
         """Do as `shared_bytes`, for numbers in [0, 1). A longer draw begins with the shorter one."""
         return np.frombuffer(self.shared_bytes(purpose, 4 * count), "<u4") / 2**32
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Each seat's place on the ring. They come from the group secret, so the server cannot choose neighbours."""
+        return np.argsort(self.shared_uniforms("ring", len(self.roster.peers)), kind="stable")
+
+    @cached_property
+    def name(self) -> str:
+        """What two farms have alike only if they have the same roster and the same group secret."""
+        return self.shared_bytes("name", 16).hex()
+
+    def ring(self, *, recoverable: bool) -> Ring:
+        """Return the farms' ring, for sums that can be opened after dropouts or for those that cannot."""
+        return Ring(self.places, recoverable=recoverable)
 
 
 class _Seat(PrivateFile):
@@ -97,6 +114,21 @@ class CohortClient:
         if not self._current:
             raise StaleSessionError
         return self._current
+
+    def tags_for(self, seats: np.ndarray, claim: str) -> bytes:
+        """Return for each of these seats a tag, by which its farm knows that this one makes the claim."""
+        me = self.current().seat
+        return self._tags(seats, lambda _: f"{me} {claim}")
+
+    def are_tagged(self, seats: np.ndarray, claim_of: Callable[[int], str], tags: bytes) -> np.ndarray:
+        """Tell for each of these seats whether its tag shows that its farm makes the claim expected of it."""
+        expected = self._tags(seats, lambda seat: f"{seat} {claim_of(seat)}")
+        return (np.frombuffer(expected, np.uint8) == np.frombuffer(tags, np.uint8)).reshape(-1, TAG_BYTES).all(axis=1)
+
+    def _tags(self, seats: np.ndarray, text_for: Callable[[int], str]) -> bytes:
+        cohort = self.current()
+        claims = ((cohort.roster.peers[seat].key, f"{cohort.name} {text_for(seat)}") for seat in map(int, seats))
+        return self._crypto.tags(self.ledger.seed, len(seats), claims)
 
     def _shared_with(self, peer: Peer) -> bytes:
         return self._crypto.agree(self.ledger.seed, bytes.fromhex(peer.key))

@@ -78,6 +78,8 @@ class PlanRequest(Request):
 
     privacy_levels: ClassVar[frozenset[PrivacyLevel]] = frozenset({PrivacyLevel.PLAIN, PrivacyLevel.SECURE_AGGREGATION})
     """The levels that allow it. Differential privacy allows only what is meant for it."""
+    own_fields: ClassVar[frozenset[str]] = frozenset()
+    """The fields that may differ from farm to farm in a sum. If any other does, the masks do not cancel."""
 
     @classmethod
     def reveals(cls, plan: Plan) -> str | None:
@@ -143,6 +145,11 @@ class SumRequest(PlanRequest):
     def farm_weight(self) -> float | None:
         """The factor by which the server has this farm multiply its reply, if there is one."""
         return None
+
+    @property
+    def farm_mark(self) -> str:
+        """The mark of the farm's training, if the reply is one that may go into only one opened sum."""
+        return ""
 
 
 def to_flower_arrays(payload: bytes | bytearray) -> NDArrays:

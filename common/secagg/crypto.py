@@ -1,7 +1,9 @@
 """All the cryptography of secure aggregation, each piece from a library."""
 
 import hashlib
+import hmac
 import secrets
+from collections.abc import Iterable
 
 from Crypto.Protocol.SecretSharing import Shamir
 from cryptography.exceptions import InvalidTag
@@ -10,6 +12,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from pydantic_core import to_jsonable_python
 
 from ..errors import BadMessageError
 from .quantization import QuantizedMessage
@@ -17,7 +20,8 @@ from .quantization import QuantizedMessage
 SEED_BYTES = 16
 KEY_BYTES = 32
 NONCE_BYTES = 12
-BOX_BYTES = NONCE_BYTES + 2 * SEED_BYTES + 16
+TAG_BYTES = 16
+BOX_BYTES = NONCE_BYTES + 2 * SEED_BYTES + TAG_BYTES
 """The size of a box: two encrypted shares, with their nonce and tag."""
 
 
@@ -45,6 +49,14 @@ class Cryptography:
         """Return the secret that this seed shares with the owner of that public key."""
         return _private_key(seed).exchange(X25519PublicKey.from_public_bytes(public_key))
 
+    def tags(self, seed: bytes, count: int, claims: Iterable[tuple[str, str]]) -> bytes:
+        """Authenticate `count` claims by HMAC, each under the secret shared with the public key that comes with it."""
+        own = _private_key(seed)
+        shared = ((own.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(key))), claim) for key, claim in claims)
+        return b"".join(
+            hmac.digest(derive_key(secret, "tag"), claim.encode(), "sha256")[:TAG_BYTES] for secret, claim in shared
+        )
+
     def encrypt(self, secret: bytes, purpose: str, content: bytes) -> bytes:
         """Encrypt and authenticate `content` with AES-GCM."""
         nonce = secrets.token_bytes(NONCE_BYTES)
@@ -66,8 +78,8 @@ class Cryptography:
         return Shamir.combine([(place + 1, share) for place, share in shares.items()], ssss=False)
 
     def fingerprint(self, about: object, content: bytes | bytearray = b"") -> str:
-        """Hash a description and some bytes, to tell later whether the same is asked again."""
-        digest = hashlib.sha256(ascii(about).encode())
+        """Hash a description and some bytes, to tell whether the same is asked again, or of another farm."""
+        digest = hashlib.sha256(ascii(to_jsonable_python(about)).encode())
         digest.update(content)
         return digest.hexdigest()
 

@@ -1,77 +1,92 @@
-"""What a farm is told of the others in a masked sum: their public keys, under numbers that name no one."""
+"""Which farms share masks: the nearest on a ring (Bell et al. 2020), as many as hypergeometric tails call for."""
 
-from typing import Annotated
+from functools import cache
+from math import comb
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, StringConstraints
+import numpy as np
 
-from .crypto import KEY_BYTES, Cryptography
-from .quantization import QuantizedMessage, Quantizer
-
-NEIGHBOURS = 32
-
-SessionId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
-PublicKeys = Annotated[str, StringConstraints(pattern=rf"^[0-9a-f]{{{4 * KEY_BYTES}}}$")]
-"""One for agreeing on masks, and then one for encrypting shares."""
-
-
-class _Message(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+FEWEST_NEIGHBOURS = 32
+"""Up to one more than this many farms, each is every other's neighbour."""
+EXPOSURE = 2.0**-40
+"""The accepted chance that a ring lets the server and fewer than half of the farms learn more than the others' sum."""
+DROPOUTS = 0.1
+"""The share of the farms that may drop out of a sum on a ring."""
+FAILURE = 1e-3
+"""The accepted chance that so many dropouts keep a sum from being opened."""
 
 
-class Neighbourhood(_Message):
-    """A farm and its neighbours. Among few farms, that is all of them."""
-
-    session: SessionId
-    me: NonNegativeInt
-    keys: dict[NonNegativeInt, PublicKeys] = Field(max_length=NEIGHBOURS + 1)
-    threshold: int | None
-    """How many shares recover a seed. With None there are no shares, and the sum needs every farm."""
-
-    def masking_key(self, farm: int) -> bytes:
-        """Return the public key with which that neighbour agrees on pairwise masks."""
-        return bytes.fromhex(self.keys[farm])[:KEY_BYTES]
-
-    def encryption_key(self, farm: int) -> bytes:
-        """Return the public key with which that neighbour's shares are encrypted."""
-        return bytes.fromhex(self.keys[farm])[KEY_BYTES:]
+def hypergeometric_tail(population: int, marked: int, drawn: int, at_least: int) -> float:
+    """Return the chance of `at_least` so many marked ones among those drawn without replacement."""
+    counts = range(at_least, min(marked, drawn) + 1)
+    return sum(comb(marked, n) * comb(population - marked, drawn - n) for n in counts) / comb(population, drawn)
 
 
-class Masking(_Message):
-    """How a farm is to mask its reply. It comes with the request."""
+def exposure(farms: int, neighbours: int, threshold: int | None) -> float:
+    """Bound the chance that the largest colluding minority exposes any farm, or any group of them.
 
-    neighbourhood: Neighbourhood
-    among: tuple[int, ...]
-    """Those of the neighbourhood that are in the sum."""
-    number: NonNegativeInt
-    """Which sum of the session this is."""
-    quantizers: dict[str, Quantizer]
-
-
-def neighbours_of(place: int, farms: int) -> list[int]:
-    """Return `place` and its nearest places on a ring of farms. Seated at random, they form Bell's Harary graph."""
-    reach = NEIGHBOURS // 2
-    return sorted({(place + offset) % farms for offset in range(-reach, reach + 1)})
+    It can if it holds a `threshold` of some farm's shares. It also can if it cuts the ring in two places, with the help
+    of dropouts where there are shares.
+    """
+    colluding = (farms - 1) // 2
+    useless = colluding + (int(DROPOUTS * farms) if threshold else 0)
+    cut = comb(farms, 2) * hypergeometric_tail(farms, useless, neighbours, neighbours)
+    return cut + (farms * hypergeometric_tail(farms - 1, colluding, neighbours, threshold) if threshold else 0)
 
 
-def add_pair_mask(
-    crypto: Cryptography, message: QuantizedMessage, seed: bytes, neighbourhood: Neighbourhood, other: int, number: int
-) -> None:
-    """Add the mask that a farm shares with one neighbour. One of the two adds it and the other subtracts it.
+def failure(farms: int, neighbours: int, threshold: int) -> float:
+    """Bound the chance that dropouts leave any farm with fewer than `threshold` neighbours."""
+    return farms * hypergeometric_tail(farms - 1, int(DROPOUTS * farms), neighbours, neighbours - threshold + 1)
+
+
+@cache
+def neighbours_and_threshold(farms: int, *, recoverable: bool) -> tuple[int, int]:
+    """Return the fewest neighbours that keep within the bounds, and how many of a neighbourhood must stay.
+
+    Only a `recoverable` sum has shares, and any other needs every farm.
+    """
+    for neighbours in range(FEWEST_NEIGHBOURS, farms - 1, 2):
+        if not recoverable:
+            if exposure(farms, neighbours, None) <= EXPOSURE:
+                return neighbours, neighbours + 1
+            continue
+        threshold = neighbours + 1
+        # A farm beside a gap in the ring has only itself and half of its neighbours, which must never be enough.
+        while threshold > neighbours // 2 + 2 and exposure(farms, neighbours, threshold - 1) <= EXPOSURE:
+            threshold -= 1
+        if failure(farms, neighbours, threshold) <= FAILURE:
+            return neighbours, threshold
+    return farms - 1, farms // 2 + 1 if recoverable else farms
+
+
+class Ring:
+    """A cohort's farms on a ring. A set of farms is an array with a truth value for each seat.
 
     Args:
-        crypto: Derives and expands the mask.
-        message: Is changed in place.
-        seed: The secret behind the farm's masking key.
-        neighbourhood: The farm's.
-        other: The neighbour's place.
-        number: Which sum of the session this is, so that each gets its own mask.
+        places: Each seat's place on the ring.
+        recoverable: Whether the sums can be opened without farms that drop out.
     """
-    secret = crypto.agree(seed, neighbourhood.masking_key(other))
-    crypto.mask(message, secret, f"pair {neighbourhood.session} {number}", subtract=neighbourhood.me > other)
 
+    def __init__(self, places: np.ndarray, *, recoverable: bool) -> None:
+        self.farms = len(places)
+        neighbours, self.threshold = neighbours_and_threshold(self.farms, recoverable=recoverable)
+        self.size = neighbours + 1
+        """Of a neighbourhood, which is a farm and its neighbours."""
+        self._reach = neighbours // 2
+        self._places = places
+        self._seats = np.argsort(places)
 
-def add_own_mask(
-    crypto: Cryptography, message: QuantizedMessage, seed: bytes, session: str, *, undo: bool = False
-) -> None:
-    """Add a farm's own mask, or `undo` it. It hides a late message after the pairwise masks have been recovered."""
-    crypto.mask(message, seed, f"own {session}", subtract=undo)
+    def neighbourhood(self, seat: int) -> np.ndarray:
+        """Return the seats of a farm's neighbourhood, in the order of the ring."""
+        return self._seats[(self._places[seat] - self._reach + np.arange(self.size)) % self.farms]
+
+    def addressed_to(self, seat: int, sent: np.ndarray) -> np.ndarray:
+        """Pick what a farm's neighbourhood has `sent` it, from an item by each seat for each of its neighbourhood."""
+        senders = self.neighbourhood(seat)
+        return sent[senders, (self._places[seat] - self._places[senders] + self._reach) % self.farms]
+
+    def holds(self, farms: np.ndarray) -> bool:
+        """Tell whether these farms are a majority and each has its threshold among them, which connects them."""
+        around = np.roll(farms[self._seats], self._reach)
+        running = np.cumsum(np.concatenate([[0], around, around[: self.size - 1]]))
+        company = running[self.size :] - running[: self.farms]
+        return 2 * farms.sum() > self.farms and company[self._places[farms]].min() >= self.threshold

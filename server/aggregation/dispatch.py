@@ -24,7 +24,7 @@ from ...common.io.console import OnProgress, no_progress, say
 from ...common.model.patches import PatchStore
 from ...common.protocol.request import Request, from_flower_arrays, to_flower_arrays
 from ...common.protocol.requests.control import PatchRequest
-from ...common.secagg.neighbourhood import Masking
+from ...common.secagg.masking import Masking
 from ..state import RunState
 from ..transport.client_manager import ClientManager, FarmLostError
 

@@ -19,6 +19,7 @@ from ...common.privacy import policy_of
 from ...common.protocol.compression import pack
 from ...common.protocol.request import OpenReply, Request, Scope, SumRequest
 from ...common.protocol.specs import ArraySpecs
+from ...common.secagg.masking import Masking
 from ...common.secagg.quantization import OutOfRangeError, quantizer_for
 from ..checkpoint import RunFolder
 from ..state import RunState
@@ -27,7 +28,7 @@ from .dispatch import Attempt, Dispatcher, Envelope, TooFewFarmsError
 from .plain import OnPart, PlainAggregator
 from .screening import require_sound
 from .seating import Seating
-from .secagg import SecAggServer
+from .secagg import MaskedSum, SecAggServer
 
 T = TypeVar("T")
 
@@ -189,17 +190,20 @@ class Federation:
         is_widened: bool = False,
     ) -> tuple[Arrays, list[str]]:
         """Sum by secure aggregation. If a bound proves too low, widen it and sum once more."""
-
-        def may_open(farms: list[str]) -> bool:
-            return self._privacy.is_balanced([requests[farm] for farm in farms])
-
+        seated = [requests[farm] for farm in sorted(requests)]
         farms = sorted(envelopes)
-        quantizers = {name: quantizer_for(spec, len(farms)) for name, spec in specs.items()}
+        masking = Masking(
+            quantizers={name: quantizer_for(spec, len(farms)) for name, spec in specs.items()},
+            is_widened=is_widened,
+            weights=tuple(request.farm_weight for request in seated if request.farm_weight is not None),
+            marks=tuple(request.farm_mark for request in seated if request.farm_mark),
+        )
+        rule = self._privacy.opening_rule(masking.weights, self.min_farms(farms))
+        wanted = MaskedSum(self.seating.roster_of(requests), seated[0], envelopes, masking, rule)
         if is_fixed:
-            message = self._secagg.sum_of_all(envelopes, quantizers, attempt, may_open)
+            message = self._secagg.sum_of_all(wanted, attempt)
         else:
-            min_threshold = max(self.min_farms(farms), self._privacy.noise_quorum)
-            message, farms = self._secagg.sum_of_survivors(envelopes, quantizers, attempt, min_threshold, may_open)
+            message, farms = self._secagg.sum_of_survivors(wanted, attempt)
         try:
             total = message.read(len(farms))
             require_sound(total, specs, self._examples(farms))
@@ -208,7 +212,7 @@ class Federation:
             if is_widened or self._privacy.adds_noise:
                 raise BadSumError(str(error)) from None
             log.debug("Summing again with wider bounds, since %s.", error)
-            again = {farm: envelopes[farm] for farm in farms}
+            again = {farm: envelopes[farm] for farm in farms if farm not in attempt.failed}
             return self._masked_sum(requests, again, error.widened(specs), attempt, is_fixed=is_fixed, is_widened=True)
         except ValueError as error:
             raise BadSumError(str(error)) from None

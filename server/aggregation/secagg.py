@@ -1,43 +1,55 @@
 """The server's half of secure aggregation."""
 
-import random
 import secrets
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from ...common.protocol.requests.secagg import KeysRequest, SharesRequest, UnmaskRequest
-from ...common.secagg.crypto import BOX_BYTES, KEY_BYTES, SEED_BYTES, Cryptography
-from ...common.secagg.neighbourhood import (
-    NEIGHBOURS,
-    Masking,
-    Neighbourhood,
-    add_own_mask,
-    add_pair_mask,
-    neighbours_of,
-)
-from ...common.secagg.quantization import QuantizedMessage, Quantizers
+import numpy as np
+
+from ...common.errors import BadMessageError
+from ...common.protocol.request import SumRequest
+from ...common.protocol.requests.secagg import ConfirmRequest, KeysRequest, SharesRequest, UnmaskRequest
+from ...common.secagg.crypto import BOX_BYTES, SEED_BYTES, TAG_BYTES, Cryptography
+from ...common.secagg.masking import PLACE_BYTES, PUBLIC_BYTES, Masking, add_own_mask, add_pair_masks, binding_of
+from ...common.secagg.neighbourhood import Ring, neighbours_and_threshold
+from ...common.secagg.opening import OpeningRule
+from ...common.secagg.quantization import QuantizedMessage
+from ...common.secagg.roster import Roster
 from .dispatch import Attempt, Dispatcher, Envelope, sized
 
-MayOpen = Callable[[list[str]], bool]
-"""Is asked, just before a sum over these farms can become readable, whether it may."""
+
+@dataclass(frozen=True)
+class MaskedSum:
+    """A sum that is to be taken."""
+
+    roster: Roster
+    request: SumRequest
+    """Any one farm's."""
+    envelopes: Mapping[str, Envelope]
+    """For those of the roster's farms that are to be asked."""
+    masking: Masking
+    rule: OpeningRule
 
 
 @dataclass
 class _Session:
     """One set of keys, and the number of sums taken under it."""
 
-    neighbourhoods: dict[str, Neighbourhood]
+    name: str
+    cohort: str
+    seats: dict[str, int]
+    ring: Ring
+    keys: bytes
     sums: int = 0
 
-    def among(self, farms: Collection[str]) -> dict[str, tuple[int, ...]]:
-        """Return, for every farm, the places of those of `farms` that are in its neighbourhood."""
-        places = {self.neighbourhoods[farm].me for farm in farms}
-        return {farm: tuple(sorted(places.intersection(near.keys))) for farm, near in self.neighbourhoods.items()}
+    def among(self, farms: Collection[str]) -> np.ndarray:
+        """Return for each seat whether its farm is one of these."""
+        return np.isin(range(len(self.seats)), [self.seats[farm] for farm in farms])
 
-    def enough_for_each(self, farms: Collection[str]) -> bool:
-        """Tell whether each of these farms has its threshold of neighbours among them."""
-        among = self.among(farms)
-        return all(len(among[farm]) >= (self.neighbourhoods[farm].threshold or 0) for farm in farms)
+    def others(self, farms: Collection[str]) -> tuple[int, ...]:
+        """Return the seats of all farms but these."""
+        return tuple(np.flatnonzero(~self.among(farms)).tolist())
 
 
 class SecAggServer:
@@ -48,122 +60,137 @@ class SecAggServer:
         self._crypto = crypto
         self._lasting: _Session | None = None
 
-    def sum_of_all(
-        self, envelopes: Mapping[str, Envelope], quantizers: Quantizers, attempt: Attempt, may_open: MayOpen
-    ) -> QuantizedMessage:
-        """Sum over exactly these farms, with pairwise masks alone. The keys last while the farms stay the same.
+    def sum_of_all(self, wanted: MaskedSum, attempt: Attempt) -> QuantizedMessage:
+        """Sum over the whole roster, with pairwise masks alone. The keys last while the roster stays the same.
 
         No secret is shared, so a sum that lacks a farm stays masked for good.
         """
         session = self._lasting
         self._lasting = None  # A session in which a sum has failed is not used again.
-        if session is None or session.neighbourhoods.keys() != envelopes.keys():
-            session = self._start(envelopes, attempt, min_threshold=None)
-        attempt.require(may_open(list(envelopes)))
-        total, farms = self._add_up(session, envelopes, list(envelopes), quantizers, attempt)
-        attempt.require(len(farms) == len(envelopes))
+        farms = list(wanted.envelopes)
+        if session is None or session.cohort != wanted.roster.digest:
+            session, ready = self._start(wanted, attempt, recoverable=False)
+            farms = list(ready)
+        total, farms, _ = self._add_up(session, wanted, farms, attempt)
+        _require_enough(session, wanted, attempt, farms)
         self._lasting = session
         return total
 
-    def sum_of_survivors(
-        self,
-        envelopes: Mapping[str, Envelope],
-        quantizers: Quantizers,
-        attempt: Attempt,
-        min_threshold: int,
-        may_open: MayOpen,
-    ) -> tuple[QuantizedMessage, list[str]]:
-        """Sum over those of these farms that reply, by the double masks of Bonawitz et al., and return those too.
-
-        `min_threshold` is the fewest shares for recovering a seed that the farms accept.
-        """
-        session = self._start(envelopes, attempt, min_threshold)
-        neighbourhoods = session.neighbourhoods
-        sharing = {farm: Envelope(SharesRequest(neighbourhood=near)) for farm, near in neighbourhoods.items()}
-        boxes = self._dispatcher.payloads(sharing, lambda farm: BOX_BYTES * len(neighbourhoods[farm].keys), attempt)
-        attempt.require(len(boxes) >= attempt.need and session.enough_for_each(boxes))
-        total, farms = self._add_up(session, envelopes, list(boxes), quantizers, attempt)
-        attempt.require(len(farms) >= attempt.need and session.enough_for_each(farms) and may_open(farms))
+    def sum_of_survivors(self, wanted: MaskedSum, attempt: Attempt) -> tuple[QuantizedMessage, list[str]]:
+        """Sum over those of the farms that reply, by the double masks of Bonawitz et al., and return those too."""
+        session, boxes = self._start(wanted, attempt, recoverable=True)
+        total, farms, masking = self._add_up(session, wanted, list(boxes), attempt)
+        _require_enough(session, wanted, attempt, farms)
+        confirming = dict.fromkeys(farms, Envelope(ConfirmRequest(session=session.name, lost=session.others(farms))))
+        tags = self._dispatcher.payloads(confirming, lambda _: TAG_BYTES * session.ring.farms, attempt)
+        _require_enough(session, wanted, attempt, farms, confirmed=tags)
 
         in_sum = session.among(farms)
-        for owner, seed in self._recover_seeds(session, boxes, farms, attempt).items():
-            if owner in farms:
-                add_own_mask(self._crypto, total, seed, neighbourhoods[owner].session, undo=True)
+        binding = binding_of(self._crypto, wanted.request, wanted.envelopes[farms[0]].payload, masking, session.keys)
+        for seat, seed in self._recover_seeds(session, boxes, tags, attempt).items():
+            if in_sum[seat]:
+                add_own_mask(self._crypto, total, seed, undo=True)
             else:
                 # The masks that the lost farm would have added cancel those that its neighbours did.
-                for neighbour in in_sum[owner]:
-                    add_pair_mask(self._crypto, total, seed, neighbourhoods[owner], neighbour, session.sums)
+                near = session.ring.neighbourhood(seat)
+                add_pair_masks(self._crypto, total, seed, seat, near[in_sum[near]], session.keys, binding)
         return total, farms
 
-    def _start(self, farms: Collection[str], attempt: Attempt, min_threshold: int | None) -> _Session:
-        """Get fresh public keys, and seat the farms on a ring. With no `min_threshold`, no secret will be shared."""
-        name = secrets.token_hex(16)
-        envelope = Envelope(KeysRequest(session=name, recoverable=min_threshold is not None))
-        keys = self._dispatcher.payloads(dict.fromkeys(farms, envelope), lambda _: 2 * KEY_BYTES, attempt)
-        attempt.require(len(keys) >= (attempt.need if min_threshold else len(farms)))
-        seats = list(keys)
-        if len(seats) > NEIGHBOURS + 1:
-            random.SystemRandom().shuffle(seats)
-        neighbourhoods = {}
-        for place, farm in enumerate(seats):
-            near = {other: keys[seats[other]].hex() for other in neighbours_of(place, len(seats))}
-            threshold = min_threshold and max(len(near) // 2 + 1, min_threshold if len(near) <= NEIGHBOURS else 0)
-            neighbourhoods[farm] = Neighbourhood(session=name, me=place, keys=near, threshold=threshold)
-        return _Session(neighbourhoods)
+    def _start(self, wanted: MaskedSum, attempt: Attempt, *, recoverable: bool) -> tuple[_Session, dict[str, bytes]]:
+        """Have the farms exchange fresh keys. Return the session, and the boxes of each farm that is ready for it."""
+        seats = {peer.name: seat for seat, peer in enumerate(wanted.roster.peers)}
+        size = neighbours_and_threshold(len(seats), recoverable=recoverable)[0] + 1
+        request = KeysRequest(session=secrets.token_hex(16), cohort=wanted.roster.digest, recoverable=recoverable)
+        asking = dict.fromkeys(wanted.envelopes, Envelope(request))
+        replies = self._dispatcher.payloads(asking, lambda _: PLACE_BYTES + PUBLIC_BYTES + TAG_BYTES * size, attempt)
+        places = self._places({farm: int.from_bytes(r[:PLACE_BYTES]) for farm, r in replies.items()}, seats, attempt)
+        replies = {farm: reply[PLACE_BYTES:] for farm, reply in replies.items() if farm not in attempt.failed}
+        keys, tags = np.hsplit(_by_seat(seats, replies, PUBLIC_BYTES + TAG_BYTES * size), [PUBLIC_BYTES])
+        ring = Ring(places, recoverable=recoverable)
+        session = _Session(request.session, request.cohort, seats, ring, keys.tobytes())
+        _require_enough(session, wanted, attempt, replies)
+
+        tags = tags.reshape(len(seats), size, TAG_BYTES)
+        sharing = SharesRequest(session=session.name, absent=session.others(replies))
+        asking = {
+            farm: Envelope(sharing, session.keys + ring.addressed_to(seats[farm], tags).tobytes()) for farm in replies
+        }
+        return session, self._dispatcher.payloads(asking, lambda _: BOX_BYTES * size * recoverable, attempt)
+
+    def _places(self, told: dict[str, int], seats: dict[str, int], attempt: Attempt) -> np.ndarray:
+        """Return each seat's place on the ring, from what the farms have `told`. The absent get those that are left."""
+        claims = Counter(told.values())
+        for farm, place in told.items():
+            if claims[place] > 1 or place >= len(seats):
+                self._dispatcher.leave_out(farm, BadMessageError("its place among the farms is in doubt"), attempt)
+        told = {farm: place for farm, place in told.items() if farm not in attempt.failed}
+        free = set(range(len(seats))) - set(told.values())
+        return np.array([told[farm] if farm in told else free.pop() for farm in seats])
 
     def _add_up(
-        self,
-        session: _Session,
-        envelopes: Mapping[str, Envelope],
-        farms: list[str],
-        quantizers: Quantizers,
-        attempt: Attempt,
-    ) -> tuple[QuantizedMessage, list[str]]:
-        """Ask for the masked replies, and return their total and the farms that gave one."""
+        self, session: _Session, wanted: MaskedSum, farms: list[str], attempt: Attempt
+    ) -> tuple[QuantizedMessage, list[str], Masking]:
+        """Ask for the masked replies. Return their total, the farms that gave one, and how they masked it."""
+        _require_enough(session, wanted, attempt, farms)
         session.sums += 1
-        among = session.among(farms)
-        masked = {}
-        for farm in farms:
-            near = session.neighbourhoods[farm]
-            masking = Masking(neighbourhood=near, among=among[farm], number=session.sums, quantizers=dict(quantizers))
-            masked[farm] = envelopes[farm]._replace(masking=masking)
-        total = QuantizedMessage(quantizers)
+        masking = wanted.masking.model_copy(
+            update={"session": session.name, "number": session.sums, "absent": session.others(farms)}
+        )
+        masked = {farm: wanted.envelopes[farm]._replace(masking=masking) for farm in farms}
+        total = QuantizedMessage(masking.quantizers)
         arrived = []
         for farm, message in self._dispatcher.replies(masked, sized(lambda _: total.size), attempt, total.size):
             total.add(message)
             arrived.append(farm)
-        return total, arrived
+        return total, arrived, masking
 
     def _recover_seeds(
-        self, session: _Session, boxes: dict[str, bytes], farms: list[str], attempt: Attempt
-    ) -> dict[str, bytes]:
-        """Recover the own mask's seed for each farm in the sum, and the key's for each that shared and dropped out."""
-        neighbourhoods = session.neighbourhoods
-        farm_at = {near.me: farm for farm, near in neighbourhoods.items()}
-        senders = session.among(boxes)
-        in_sum = session.among(farms)
-
-        def rank(holder: str, owner: int) -> int:
-            """Return the place of a holder's share among those that the owner made."""
-            return sorted(neighbourhoods[farm_at[owner]].keys).index(neighbourhoods[holder].me)
-
-        envelopes = {}
-        for farm in farms:
-            held = b"".join(_piece(boxes[farm_at[owner]], rank(farm, owner), BOX_BYTES) for owner in senders[farm])
-            request = UnmaskRequest(
-                neighbourhood=neighbourhoods[farm], senders=senders[farm], in_sum=in_sum[farm], farms_in_sum=len(farms)
+        self, session: _Session, boxes: dict[str, bytes], tags: dict[str, bytes], attempt: Attempt
+    ) -> dict[int, bytes]:
+        """Recover by seat the own mask's seed of each farm in the sum, and the key's of each that shared and left."""
+        ring, seats = session.ring, session.seats
+        dealt = _by_seat(seats, boxes, ring.size, BOX_BYTES)
+        confirmed = _by_seat(seats, tags, ring.farms, TAG_BYTES)
+        request = UnmaskRequest(session=session.name)
+        asking = {
+            farm: Envelope(
+                request, confirmed[:, seats[farm]].tobytes() + ring.addressed_to(seats[farm], dealt).tobytes()
             )
-            envelopes[farm] = Envelope(request, held)
-        shares: dict[str, dict[int, bytes]] = {owner: {} for owner in boxes}
-        for farm, revealed in self._dispatcher.payloads(
-            envelopes, lambda farm: SEED_BYTES * len(senders[farm]), attempt
-        ).items():
-            for place, owner in enumerate(senders[farm]):
-                if len(shares[farm_at[owner]]) < (neighbourhoods[farm_at[owner]].threshold or 0):
-                    shares[farm_at[owner]][rank(farm, owner)] = _piece(revealed, place, SEED_BYTES)
-        attempt.require(all(len(held) == neighbourhoods[owner].threshold for owner, held in shares.items()))
-        return {owner: self._crypto.combine(held) for owner, held in shares.items()}
+            for farm in tags
+        }
+        replies = self._dispatcher.payloads(asking, lambda _: SEED_BYTES * ring.size, attempt)
+        revealed = _by_seat(seats, replies, ring.size, SEED_BYTES)
+        has_replied = session.among(replies)
+        seeds = {}
+        for seat in (seats[farm] for farm in boxes):
+            holders = ring.neighbourhood(seat)
+            shares = ring.addressed_to(seat, revealed)
+            if has_replied[seat]:
+                seeds[seat] = shares[holders == seat].tobytes()
+            else:
+                slots = np.flatnonzero(has_replied[holders])[: ring.threshold].tolist()
+                attempt.require(len(slots) == ring.threshold)
+                seeds[seat] = self._crypto.combine({slot: shares[slot].tobytes() for slot in slots})
+        return seeds
 
 
-def _piece(content: bytes, place: int, size: int) -> bytes:
-    return content[place * size : (place + 1) * size]
+def _require_enough(
+    session: _Session,
+    wanted: MaskedSum,
+    attempt: Attempt,
+    farms: Collection[str],
+    confirmed: Collection[str] | None = None,
+) -> None:
+    """Give a sum up if it has too few farms left, before any farm would have to decline it."""
+    vouching = session.among(farms if confirmed is None else confirmed)
+    attempt.require(
+        len(farms) >= attempt.need and not wanted.rule.objection(session.ring, session.among(farms), vouching)
+    )
+
+
+def _by_seat(seats: Mapping[str, int], replies: Mapping[str, bytes], *shape: int) -> np.ndarray:
+    """Stack the farms' replies as bytes of one shape, with zeros for each seat that gave none."""
+    stacked = np.zeros((len(seats), *shape), np.uint8)
+    for farm, reply in replies.items():
+        stacked[seats[farm]] = np.frombuffer(reply, np.uint8).reshape(shape)
+    return stacked

@@ -19,6 +19,8 @@ SIZE_STEP = 1e-12
 class RoundRequest(ModelRequest):
     """A request about one round's training. A farm trains once, for whichever of them reaches it first."""
 
+    own_fields = frozenset({"last_kept"})
+
     round: int = Field(ge=1)
     learning_rate: float = Field(ge=0, le=1)
     last_kept: int = Field(ge=0)
@@ -83,17 +85,36 @@ class PerformanceRequest(RoundRequest):
         return "one score of how well this farm does, in each later round of training" if plan.rounds else None
 
 
+class MarkReply(OpenReply):
+    """A hash under the farm's own secret, which tells only whether two trainings are the same."""
+
+    mark: Digest
+
+
+class MarkRequest(RoundRequest):
+    """Ask for the mark of a farm's training. All farms see it, so none takes a sum for the same if one part is new."""
+
+    kind = "mark"
+    reply_type = MarkReply
+
+
 class WeighedRequest(RoundRequest, SumRequest):
     """A sum over the farms' updates, each multiplied by its farm's weight."""
 
     sums = "updates"
     tolerates_dropouts = True
+    own_fields = RoundRequest.own_fields | {"weight", "mark"}
 
     weight: float = Field(ge=0, le=1)
+    mark: Digest = ""
 
     @property
     def farm_weight(self) -> float:
         return self.weight
+
+    @property
+    def farm_mark(self) -> str:
+        return self.mark
 
 
 class UpdateSizesRequest(WeighedRequest):

@@ -1,10 +1,7 @@
 """The steps of secure aggregation that come before and after a masked sum. Their replies are bytes."""
 
-from pydantic import Field
-
-from ...config.plan import MAX_FARMS
-from ...secagg.neighbourhood import Neighbourhood, SessionId
-from ...secagg.roster import Roster
+from ...secagg.masking import Seats, SessionId
+from ...secagg.roster import Digest, Roster
 from ..request import Request
 
 
@@ -25,32 +22,49 @@ class RosterRequest(Request):
 
 
 class KeysRequest(Request):
-    """Have a farm make fresh secrets for a session, and return its public keys."""
+    """Have a farm make fresh secrets for a session.
+
+    It returns its place on the ring, its public keys, and a tag by which each neighbour knows that the keys are its.
+    """
 
     kind = "keys"
 
     session: SessionId
+    cohort: Digest
     recoverable: bool
     """The secrets will be shared, so that the sum can be opened without farms that drop out."""
 
 
 class SharesRequest(Request):
-    """Have a farm encrypt, for each of its neighbours, a Shamir share of its two seeds."""
+    """Hand a farm all seats' keys and its neighbours' tags, which are attached.
+
+    In a recoverable session it encrypts, for each of its neighbours, a Shamir share of its two seeds.
+    """
 
     kind = "shares"
 
-    neighbourhood: Neighbourhood
+    session: SessionId
+    absent: Seats
+    """The farms that gave no keys."""
+
+
+class ConfirmRequest(Request):
+    """Have a farm tell every other, by a tag, which farms it takes to be in the sum. This is the consistency round."""
+
+    kind = "confirm"
+
+    session: SessionId
+    lost: Seats
+    """The farms that are not."""
 
 
 class UnmaskRequest(Request):
-    """Have a farm return one share from each attached box.
+    """Have a farm check the attached confirmations, and return one share from each attached box.
 
     That is the share of the sender's own mask if the sender is in the sum, and else the share of its key.
+    For its own box the farm returns the seed of its own mask.
     """
 
     kind = "unmask"
 
-    neighbourhood: Neighbourhood
-    senders: tuple[int, ...]
-    in_sum: tuple[int, ...]
-    farms_in_sum: int = Field(ge=1, le=MAX_FARMS)
+    session: SessionId

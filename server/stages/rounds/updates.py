@@ -11,10 +11,11 @@ from ....common.arrays import Arrays, Shapes, split_statistics
 from ....common.config.plan import Plan
 from ....common.model.trainable import trainable_arrays
 from ....common.protocol.compression import stays_exact
-from ....common.protocol.requests.rounds import TrainRequest, UpdateRequest, UpdateSizesRequest
+from ....common.protocol.requests.rounds import MarkRequest, TrainRequest, UpdateRequest, UpdateSizesRequest
 from ....common.protocol.specs import ArraySpec, ArraySpecs
+from ....common.secagg.opening import LIGHTEST
 from ....strategies import strategy_of
-from ....strategies.fedavg import capped
+from ....strategies.fedavg import capped, normalised
 from ....strategies.robust import ROBUST_AGGREGATORS
 from ...run import RunContext
 from .state import RoundsState
@@ -45,6 +46,9 @@ def combined_update(
     plan = run.plan
     shapes = _message_shapes(run, trained)
     specs: ArraySpecs = {name: ArraySpec(shape, math.inf, 0) for name, shape in shapes.items()}
+    if run.privacy.is_masked:
+        # Under the cap, even farms that trust the server need a second.
+        weights = _lifted(weights, max(run.federation.min_farms(weights), 2))
     weights = capped(weights, run.privacy.max_weight)
     on_part = partial(_count_if_idle, run.state.of(RoundsState))
 
@@ -55,25 +59,30 @@ def combined_update(
         change, counted = ROBUST_AGGREGATORS[plan.combine](parts.value, weights, hostile)
         return CombinedUpdate(change, counted, parts.failed)
 
-    failed = {}
+    failed: dict[str, Exception] = {}
+    asked = {farm: dict(trained[farm], weight=weight) for farm, weight in weights.items()}
     if run.privacy.is_masked:
-        sizing = {
-            farm: UpdateSizesRequest(**dict(trained[farm]), weight=weight, arrays=len(shapes))
-            for farm, weight in weights.items()
-        }
+        marking = {farm: MarkRequest(**dict(trained[farm])) for farm in weights}
+        marks = run.federation.collect(marking, need=need, patience=patience)
+        asked = {farm: asked[farm] | {"mark": reply.mark} for farm, reply in marks.value.items()}
+        sizing = {farm: UpdateSizesRequest(**fields, arrays=len(shapes)) for farm, fields in asked.items()}
         sizes = run.federation.sum(sizing, need=need, patience=patience)
         specs = _specs_from_sizes(shapes, sizes.value, plan, len(sizes.farms))
-        failed = sizes.failed
-    requests = {
-        farm: UpdateRequest(**dict(trained[farm]), weight=weight, specs=specs)
-        for farm, weight in weights.items()
-        if farm not in failed
-    }
+        failed = marks.failed | sizes.failed
+    requests = {farm: UpdateRequest(**fields, specs=specs) for farm, fields in asked.items() if farm not in failed}
     total = run.federation.sum(requests, need=need, patience=patience, on_part=on_part)
     # A farm lost after the weighing leaves a gap, which the others fill in proportion.
     arrived = math.fsum(weights[farm] for farm in total.farms) or 1
     change = {name: values / arrived for name, values in total.value.items()}
     return CombinedUpdate(change, {farm: weights[farm] / arrived for farm in total.farms}, failed | total.failed)
+
+
+def _lifted(weights: dict[str, float], farms: int) -> dict[str, float]:
+    """Return the weights as they are if that many `farms` have one that counts, and else with the next ones raised."""
+    heaviest = sorted(weights, key=lambda farm: -weights[farm])[:farms]
+    least = LIGHTEST * weights[heaviest[0]]
+    raised = {farm: least for farm in heaviest if weights[farm] < least}
+    return normalised(weights | raised) if raised else weights
 
 
 def _message_shapes(run: RunContext, trained: Mapping[str, TrainRequest]) -> Shapes:
