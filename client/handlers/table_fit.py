@@ -7,112 +7,164 @@ import numpy as np
 
 from ...common.arrays import Arrays
 from ...common.data.tables.examples import Examples
-from ...common.data.tables.schema import FOLDS, Input, Schema
+from ...common.data.tables.schema import FOLD_JITTER, FOLDS, TOTAL_JITTER, Input, Schema
 from ...common.errors import BadMessageError
-from ...common.metrics import regression
+from ...common.metrics import leverage, regression
 from ...common.metrics.gain import Gain
+from ...common.metrics.regression import Rows
 from ...common.metrics.review import review_counts
 from ...common.metrics.scores import confusion_counts
-from ...common.model import linear
+from ...common.model import linear, logistic
+from ...common.model.card import ModelCard
+from ...common.model.model import Model
 from ...common.protocol.request import ModelRequest
 from ...common.protocol.requests.scoring import ErrorsRequest
-from ...common.protocol.requests.tables import GramRequest, LogisticSumsRequest, TableReviewRequest
+from ...common.protocol.requests.tables import (
+    FoldGramsRequest,
+    GramRequest,
+    LevelCountsRequest,
+    LeverageRequest,
+    LogisticGradientRequest,
+    LogisticSumsRequest,
+    TableReviewRequest,
+    TotalRequest,
+)
 from ..context import Context
+from ..protection.table_rows import TableRows, even_weights
 from ..task import Handlers
-from .scoring import model_logits
 from .table_data import TableData
 from .table_schema import offered_numbers
 
 OTHER_UNITS = 1.7
 FEWEST_TO_COMPARE = 5
+FIRST_FOLD = "first fold"
 
 
-class _SummedRows:
-    """Those of a farm's rows that are in a sum, as the request's model reads them."""
-
-    def __init__(self, request: ModelRequest, context: Context[TableData]) -> None:
-        self.model, split = context.model_and_split(request)
-        self.schema = self.model.card.columns
-        rows = np.sort(np.concatenate([split.training, split.held_out]))
-        chosen = slice(None) if len(rows) == len(split.labels) else rows  # A slice copies nothing.
-        self.terms = context.task.terms(self.model.card)[chosen]
-        self.folds = context.task.examples.folds[chosen]
-        self.truth = (split.labels if split.targets is None else split.targets)[chosen]
-
-    def grams(self) -> np.ndarray:
-        """Return each fold's Gram matrix."""
-        in_fold = (self.folds == fold for fold in range(FOLDS))
-        return np.array([linear.gram_of(self.terms[rows], self.truth[rows]) for rows in in_fold])
-
-    def held_out_outputs(self, fits: np.ndarray) -> np.ndarray:
-        """Return each row's outputs from the fit that left its fold out."""
-        every = self.terms @ fits[:, :, 1:].reshape(-1, self.terms.shape[1]).T + fits[:, :, 0].ravel()
-        return every.reshape(len(every), *fits.shape[:2])[np.arange(len(every)), self.folds]
-
-    def shape_of_fits(self, outputs: int) -> tuple[int, int, int]:
-        """Return the shape of a fit without each fold and one with all."""
-        return FOLDS + 1, outputs, self.schema.width + 1
+def _model_and_rows(request: ModelRequest, context: Context[TableData]) -> tuple[Model, TableRows]:
+    """Return the request's model, and the farm's exact rows of the classes that it knows."""
+    model, split = context.model_and_split(request)
+    examples = context.task.examples
+    is_known = split.labels >= 0
+    known = slice(None) if is_known.all() else is_known  # A slice copies nothing.
+    targets = np.empty((len(is_known), 0)) if split.targets is None else split.targets[:, None]
+    arrays = context.task.terms(model.card), split.labels, targets, examples.folds, examples.keys
+    return model, TableRows(model.card.columns, *(array[known] for array in arrays))
 
 
-def _grams(request: GramRequest, context: Context[TableData]) -> Arrays:
-    return {"grams": linear.upper_triangle(_SummedRows(request, context).grams())}
+def _total_rows(request: TotalRequest, context: Context[TableData]) -> tuple[Model, TableRows]:
+    model, rows = _model_and_rows(request, context)
+    return model, rows.blurred(context.blur(request, "total" if request.blurred else ""), TOTAL_JITTER)
+
+
+def _fold_rows(request: FoldGramsRequest | LogisticSumsRequest, context: Context[TableData]) -> tuple[Model, TableRows]:
+    model, rows = _model_and_rows(request, context)
+    return model, rows.blurred(context.blur(request, "folds"), FOLD_JITTER)
+
+
+def _gram(request: GramRequest, context: Context[TableData]) -> Arrays:
+    return {"gram": linear.upper_triangle(_total_rows(request, context)[1].gram())}
+
+
+def _fold_grams(request: FoldGramsRequest, context: Context[TableData]) -> Arrays:
+    return {"grams": linear.upper_triangle(_fold_rows(request, context)[1].fold_grams())}
+
+
+def _logistic_gradient(request: LogisticGradientRequest, context: Context[TableData]) -> Arrays:
+    model, rows = _total_rows(request, context)
+    fit = _attached(context, "fit", (model.card.outputs - 1, rows.schema.width + 1))
+    return logistic.logistic_gradient(rows.terms, rows.labels, fit, rows.weights)
 
 
 def _logistic_sums(request: LogisticSumsRequest, context: Context[TableData]) -> Arrays:
-    rows = _SummedRows(request, context)
-    fits = _attached_fits(context, rows.shape_of_fits(rows.model.card.outputs - 1))
-    return linear.logistic_sums(rows.terms, rows.truth, rows.folds, fits)
+    model, rows = _fold_rows(request, context)
+    fits = _attached(context, "fits", (FOLDS, model.card.outputs - 1, rows.schema.width + 1))
+    return logistic.logistic_sums(rows.terms, rows.labels, rows.folds, fits, rows.weights)
+
+
+def _leverage(request: LeverageRequest, context: Context[TableData]) -> Arrays:
+    if context.cohort_number(request.plan, request.cohort):
+        return {"objections": np.ones(1, np.int64)}
+    _, rows = _model_and_rows(request, context)
+    columns = np.hstack([rows.terms, rows.targets])
+    whitening = _attached(context, "whitening", (columns.shape[1] + 1,) * 2)
+    objects = (
+        (leverage.leverages(columns, whitening) > leverage.HIGH_LEVERAGE).any()
+        or leverage.rests_on_few(columns, context.cohort(request).roster.examples)
+        or leverage.has_lone_row(columns, rows.gram())
+    )
+    return {"objections": np.array([objects], np.int64)}
+
+
+def _level_counts(request: LevelCountsRequest, context: Context[TableData]) -> Arrays:
+    _, rows = _model_and_rows(request, context)
+    terms = rows.terms[context.blur(request).counted(rows.labels)]
+    levels = (terms[:, start : start + one.width].sum(axis=0) for one, start in rows.schema.starts() if one.levels)
+    return {"counts": np.array([count for each in levels for count in (len(terms) - each.sum(), *each)], np.int64)}
 
 
 def _errors(request: ErrorsRequest, context: Context[TableData]) -> Arrays:
-    model, split = context.model_and_sample(request)
-    if split.targets is None:
+    model, rows = _model_and_rows(request, context)
+    if model.card.classes:
         raise BadMessageError("it asks for the errors of a model that predicts classes")
-    predicted = model_logits(context.task, model, request.plan, split.held_out)[:, 0]
-    return regression.error_sums(predicted, split.targets[split.held_out])
+    blur = context.blur(request, FIRST_FOLD)
+    scored = rows.folds == 0
+    predicted = model.logits(rows.terms[scored])[:, 0]
+    weights = even_weights(blur, len(predicted))
+    return regression.error_sums(predicted, rows.targets[scored, 0], weights, blur.counted(rows.labels)[scored])
 
 
 def _review(request: TableReviewRequest, context: Context[TableData]) -> Arrays:
-    rows = _SummedRows(request, context)
+    model, rows = _model_and_rows(request, context)
     context.task.tell(*_notices(context.task.examples, rows.schema, request.rows))
+    scored, part = slice(None), ""
     if "fits" in context.attached:
-        scored = slice(None)
-        shared = rows.held_out_outputs(_attached_fits(context, rows.shape_of_fits(rows.model.card.outputs)))
+        shared = rows.held_out_outputs(_attached(context, "fits", (FOLDS, model.card.outputs, rows.schema.width + 1)))
+    elif request.leverage is not None:
+        shared = rows.targets - (rows.targets - model.logits(rows.terms)) / (1 - request.leverage)
     else:
-        scored = rows.folds == 0
-        shared = rows.model.logits(rows.terms)[scored]
-    sums, gain = (_review_classes if rows.model.card.classes else _review_numbers)(rows, scored, shared)
+        scored, part = rows.folds == 0, FIRST_FOLD
+        shared = model.logits(rows.terms[scored])
+    blur = context.blur(request, part)
+    counted = blur.counted(rows.labels)[scored]
+    if model.card.classes:
+        sums, gain = _review_classes(model.card, rows, scored, shared, counted)
+    else:
+        actual, weights = rows.targets[scored, 0], even_weights(blur, len(shared))
+        alone = _own_ridge(rows, by_folds=request.leverage is None)[scored]
+        comparison = regression.comparison_sums(alone, shared[:, 0], actual, weights)
+        sums = regression.error_sums(shared[:, 0], actual, weights, counted) | {"comparison": comparison}
+        gain = regression.gain_from(comparison, rows.schema.target)
     context.callbacks.on_gain(gain)
     ranges = [regression.range_counts(rows.terms[:, start]) for _, start in rows.schema.starts()]
     return sums | {"ranges": np.array(ranges)}
 
 
-def _review_numbers(rows: _SummedRows, scored: slice | np.ndarray, shared: np.ndarray) -> tuple[Arrays, Gain]:
-    """Sum the errors of the `shared` outputs for the `scored` rows, beside those of the farm's own ridge regression."""
-    _, own_fits = linear.cross_validated_ridge(rows.grams(), 0)
-    actual = rows.truth[scored]
-    comparison = regression.comparison_sums(rows.held_out_outputs(own_fits)[scored, 0], shared[:, 0], actual)
-    sums = regression.error_sums(shared[:, 0], actual) | {"comparison": comparison}
-    return sums, regression.gain_from(comparison, rows.schema.target)
+def _own_ridge(rows: TableRows, *, by_folds: bool) -> np.ndarray:
+    """Predict each row by the farm's own ridge regression, fitted without the row's fold or without the row."""
+    if by_folds:
+        return rows.held_out_outputs(linear.cross_validated_ridge(rows.fold_grams(), 0)[1])[:, 0]
+    return linear.leave_one_out(rows.terms, rows.targets[:, 0])
 
 
-def _review_classes(rows: _SummedRows, scored: slice | np.ndarray, shared: np.ndarray) -> tuple[Arrays, Gain]:
+def _review_classes(
+    card: ModelCard, rows: TableRows, scored: Rows, shared: np.ndarray, counted: np.ndarray
+) -> tuple[Arrays, Gain]:
     """Count the answers of the `shared` logits for the `scored` rows, beside those of the farm's own logistic fit."""
-    card = rows.model.card
-    own_sums = partial(linear.logistic_sums, rows.terms, rows.truth, rows.folds)
-    shape = rows.shape_of_fits(card.outputs - 1)
-    _, own_fits = linear.cross_validated_logistic(own_sums, shape, rows.schema.penalty, rough=True)
-    truth = rows.truth[scored]
-    alone = rows.held_out_outputs(own_fits)[scored].argmax(axis=1)
-    counts = review_counts(shared / card.calibration.temperature, alone, truth)
-    confusion = confusion_counts(truth, shared.argmax(axis=1), card.outputs)
-    return counts | {"confusion": confusion}, Gain.from_counts(counts["outcomes"])
+    own_sums = partial(logistic.logistic_sums, rows.terms, rows.labels, rows.folds)
+    shape = FOLDS, card.outputs - 1, rows.schema.width + 1
+    own = logistic.cross_validated_logistic(own_sums, shape, rows.schema.penalty)
+    truth = rows.labels[scored]
+    alone = rows.held_out_outputs(own.weights)[scored].argmax(axis=1)
+    answers = shared.argmax(axis=1)
+    counts = review_counts(shared[counted] / card.calibration.temperature, alone[counted], truth[counted])
+    confusion = confusion_counts(truth[counted], answers[counted], card.outputs)
+    return counts | {"confusion": confusion}, Gain.from_counts(Gain.counts(alone == truth, answers == truth))
 
 
-def _attached_fits(context: Context[TableData], shape: tuple[int, ...]) -> np.ndarray:
-    if (fits := context.attached.get("fits", np.empty(0))).shape != shape:
-        raise BadMessageError(f"the solver's weights have the shape {fits.shape}")
-    return fits
+def _attached(context: Context[TableData], name: str, shape: tuple[int, ...]) -> np.ndarray:
+    if (array := context.attached.get(name, np.empty(0))).shape != shape:
+        raise BadMessageError(f"the solver's weights have the shape {array.shape}")
+    return array
 
 
 def _notices(examples: Examples, schema: Schema, all_rows: int) -> Iterator[str]:
@@ -143,7 +195,11 @@ def _unit_notice(values: np.ndarray, column: Input, all_rows: int) -> str | None
 
 
 HANDLERS: Handlers = {
-    GramRequest: _grams,
+    GramRequest: _gram,
+    FoldGramsRequest: _fold_grams,
+    LeverageRequest: _leverage,
+    LevelCountsRequest: _level_counts,
+    LogisticGradientRequest: _logistic_gradient,
     LogisticSumsRequest: _logistic_sums,
     ErrorsRequest: _errors,
     TableReviewRequest: _review,

@@ -3,18 +3,19 @@
 import numpy as np
 
 from ...common.arrays import Arrays
+from ...common.class_names import class_numbers, resolve_aliases
 from ...common.data.tables.examples import Examples
 from ...common.data.tables.headings import heading_key
 from ...common.data.tables.schema import Input
 from ...common.data.tables.terms import numbers_of
-from ...common.metrics.leakage import filled, is_copy_in
+from ...common.metrics.leakage import copy_votes
 from ...common.model.card import ModelCard
-from ...common.model.linear import gram_of, upper_triangle
 from ...common.protocol.requests.tables import (
     ColumnMomentsRequest,
     LeakageRequest,
 )
 from ..context import Context
+from ..protection.table_rows import even_weights
 from ..task import Handlers
 from .table_data import TableData
 
@@ -26,26 +27,30 @@ def offered_numbers(examples: Examples, column: Input) -> np.ndarray:
 
 
 def _column_moments(request: ColumnMomentsRequest, context: Context[TableData]) -> Arrays:
-    sums: Arrays = {"present": np.zeros(len(request.inputs), np.int64)}
+    task = context.task
+    rows = slice(None)
+    if request.classes:
+        rows = np.array(class_numbers(resolve_aliases(task.labels, request.plan.aliases), request.classes)) >= 0
+    weights = even_weights(context.blur(request), len(task.examples.keys[rows]))
+    sums: Arrays = {"present": np.full(len(request.inputs) + 1, weights.sum())}
     for place, column in enumerate(request.inputs):
-        z = (offered_numbers(context.task.examples, column) - column.mean) / column.scale
-        z = z[~np.isnan(z)]
-        sums["present"][place] = len(z)
-        sums[str(place)] = np.array([z.sum(), z @ z if request.squares else np.abs(z).sum()]) / request.rows
+        z = (offered_numbers(task.examples, column)[rows] - column.mean) / column.scale
+        is_missing = np.isnan(z)
+        z[is_missing] = 0
+        sums["present"][place] = weights[~is_missing].sum()
+        sums[str(place)] = np.array([weights @ z, weights @ (z * z if request.squares else np.abs(z))]) / request.rows
     return sums
 
 
 def _leakage(request: LeakageRequest, context: Context[TableData]) -> Arrays:
     card = ModelCard.of_table(request.table, request.classes, request.plan.aliases)
     split = context.task.split(card, request.plan)
-    rows = np.concatenate([split.training, split.held_out])
+    rows = split.labels >= 0
     targets = np.eye(card.outputs)[split.labels[rows]] if split.targets is None else split.targets[rows]
-    sums: Arrays = {"cells": np.zeros((len(request.table.inputs), 2), np.int64)}
-    for place, (column, start) in enumerate(request.table.starts()):
-        terms = context.task.terms(card)[rows, start : start + column.width]
-        sums[str(place)] = upper_triangle(gram_of(terms, targets))
-        sums["cells"][place, int(is_copy_in(column, terms, targets))] = filled(column, terms).sum()
-    return sums
+    weights = even_weights(context.blur(request), len(targets))
+    terms = context.task.terms(card)
+    blocks = ((column, terms[rows, start : start + column.width]) for column, start in request.table.starts())
+    return {"votes": np.array([copy_votes(column, block, targets, weights) for column, block in blocks], float)}
 
 
 HANDLERS: Handlers = {

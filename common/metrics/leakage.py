@@ -9,11 +9,10 @@ from ..data.tables.headings import heading_key
 from ..data.tables.schema import Input
 from ..io.console import say
 from ..model.linear import centred, gram_of
+from .leverage import SPARE_ROWS
 
 UNEXPLAINED = 2e-4
 """A copy leaves at most this share of the target's variance unexplained, which allows for rounding in other units."""
-SPARE_ROWS = 10
-"""With fewer rows than this beyond the terms, an exact fit could be chance."""
 
 
 def is_copy(gram: np.ndarray, terms: int) -> bool:
@@ -23,10 +22,7 @@ def is_copy(gram: np.ndarray, terms: int) -> bool:
         gram: `gram_of` the column's terms and of the target, which is standardised or one-hot.
         terms: How many terms the column has.
     """
-    if gram[0, 0] < terms + SPARE_ROWS:
-        return False
-    own, targets = np.arange(1, terms + 1), np.arange(terms + 1, len(gram))
-    return explains(gram, own, targets) or _numbers_classes(gram, targets)
+    return gram[0, 0] >= terms + SPARE_ROWS and _fits_exactly(gram, terms)
 
 
 def is_copy_in(column: Input, terms: np.ndarray, targets: np.ndarray) -> bool:
@@ -34,6 +30,31 @@ def is_copy_in(column: Input, terms: np.ndarray, targets: np.ndarray) -> bool:
     return any(
         is_copy(gram_of(terms[rows], targets[rows]), column.width) for rows in (slice(None), filled(column, terms))
     )
+
+
+def copy_votes(column: Input, terms: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return one farm's evidence that a column repeats the target, for `is_voted_copy`. It holds no cell's value.
+
+    The column's filled cells, by their `weights`, are in the first place if it does not, in the second if it does, and
+    in the third if there are too few to be sure. The last place has the spare rows of an exact fit to so few.
+    """
+    is_filled = filled(column, terms)
+    cells = weights @ is_filled
+    if is_copy_in(column, terms, targets):
+        return np.array([0, cells, 0, 0])
+    if is_filled.sum() >= column.width + SPARE_ROWS:
+        return np.array([cells, 0, 0, 0])
+    gram = gram_of(terms[is_filled], targets[is_filled])
+    spare = is_filled.sum() - np.linalg.matrix_rank(gram[: column.width + 1, : column.width + 1])
+    if not spare or not np.ptp(targets[is_filled], axis=0).any():
+        return np.array([0, 0, cells, 0])
+    return np.array([0, 0, cells, spare] if _fits_exactly(gram, column.width) else [cells, 0, 0, 0])
+
+
+def is_voted_copy(votes: np.ndarray) -> bool:
+    """Tell from a total of `copy_votes` whether a column repeats the target in most cells, or on every farm."""
+    against, certain, unsure, spare = votes
+    return bool(certain > against + unsure + 1e-3 or (against < 1e-3 and certain + spare > SPARE_ROWS - 0.5))
 
 
 def filled(column: Input, terms: np.ndarray) -> np.ndarray:
@@ -63,6 +84,11 @@ def without_copies(inputs: Iterable[str], copies: Sequence[str], plan: Plan) -> 
 def named_copies(copies: Sequence[str], plan: Plan) -> str:
     """Name the target's copies, as part of a sentence."""
     return f"{', '.join(copies)}, which only {'repeats' if len(copies) == 1 else 'repeat'} {plan.target}"
+
+
+def _fits_exactly(gram: np.ndarray, terms: int) -> bool:
+    own, targets = np.arange(1, terms + 1), np.arange(terms + 1, len(gram))
+    return explains(gram, own, targets) or _numbers_classes(gram, targets)
 
 
 def _numbers_classes(gram: np.ndarray, targets: np.ndarray) -> bool:

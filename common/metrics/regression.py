@@ -10,6 +10,8 @@ from .gain import Gain
 from .intervals import mean_interval
 from .scores import RegressionScores, confusion_counts
 
+Rows = slice | np.ndarray
+
 MISS_BINS = np.geomspace(1e-6, 100, 1024)
 """The upper edges of a histogram of absolute errors."""
 RANGE_EDGES = np.sinh(np.linspace(-8, 8, 257))
@@ -19,14 +21,18 @@ SCATTER_REACH = 3
 """The plot of predicted against actual values has that many cells a side, to this many spreads from the mean."""
 
 
-def error_sums(predicted: np.ndarray, actual: np.ndarray) -> Arrays:
-    """Sum one farm's errors, and count them by their size and by their cell in the plot."""
+def error_sums(
+    predicted: np.ndarray, actual: np.ndarray, weights: np.ndarray | None = None, counted: Rows = slice(None)
+) -> Arrays:
+    """Sum one farm's errors with these weights. Count those of the `counted` rows by size and by cell in the plot."""
+    weights = np.ones(len(actual)) if weights is None else weights
     missed = np.abs(np.nan_to_num(predicted).clip(-1e3, 1e3) - actual)
-    places = (np.nan_to_num([actual, predicted]) + SCATTER_REACH) / (2 * SCATTER_REACH) * SCATTER_CELLS
-    actual_cell, predicted_cell = places.clip(0, SCATTER_CELLS - 1).astype(int)
+    places = (np.nan_to_num([actual[counted], predicted[counted]]) + SCATTER_REACH) / (2 * SCATTER_REACH)
+    actual_cell, predicted_cell = (places * SCATTER_CELLS).clip(0, SCATTER_CELLS - 1).astype(int)
+    sizes = np.searchsorted(MISS_BINS[:-1], missed[counted])
     return {
-        "errors": np.array([len(actual), missed.sum(), missed @ missed, actual.sum(), actual @ actual]),
-        "misses": np.bincount(np.searchsorted(MISS_BINS[:-1], missed), minlength=len(MISS_BINS)).astype(np.int64),
+        "errors": np.array([len(actual), *(weights @ values for values in (missed, missed**2, actual, actual**2))]),
+        "misses": np.bincount(sizes, minlength=len(MISS_BINS)).astype(np.int64),
         "scatter": confusion_counts(actual_cell, predicted_cell, SCATTER_CELLS),
     }
 
@@ -49,7 +55,7 @@ def regression_scores(total: Arrays, target: Input) -> RegressionScores:
             for a, p in np.argwhere(total["scatter"])
         ],
     )
-    if rows > 1:
+    if total["misses"].sum() > 1:
         low, high = mean_interval(absolute / rows, squared / rows - (absolute / rows) ** 2, rows)
         scores.mae_interval = target.scale * low, target.scale * high
         # No sum holds the errors' fourth powers, so the variance of their squares comes from the histogram.
@@ -67,10 +73,10 @@ def margin_of(total: Arrays, target: Input) -> float | None:
     return target.scale * float(MISS_BINS[np.searchsorted(total["misses"].cumsum(), min(COVERAGE * (rows + 1), rows))])
 
 
-def comparison_sums(alone: np.ndarray, shared: np.ndarray, actual: np.ndarray) -> np.ndarray:
+def comparison_sums(alone: np.ndarray, shared: np.ndarray, actual: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Sum the squared errors of a farm's own model and of the shared one, for a paired test of the two."""
     own, joint = (np.square(np.nan_to_num(values).clip(-100, 100) - actual) for values in (alone, shared))
-    return np.array([len(actual), own.sum(), joint.sum(), np.square(own - joint).sum()])
+    return np.array([len(actual), weights @ own, weights @ joint, np.square(weights * (own - joint)).sum()])
 
 
 def gain_from(comparison: np.ndarray, target: Input) -> Gain:
@@ -88,8 +94,9 @@ def gain_from(comparison: np.ndarray, target: Input) -> Gain:
 
 
 def range_counts(standardised: np.ndarray) -> np.ndarray:
-    """Count an input's values in the bins of `RANGE_EDGES`."""
-    bins = (np.arcsinh(standardised) + 8) * (len(RANGE_EDGES) - 1) / 16
+    """Count a farm's lowest and highest value of an input in the bins of `RANGE_EDGES`."""
+    ends = [standardised.min(), standardised.max()] if len(standardised) else []
+    bins = (np.arcsinh(ends) + 8) * (len(RANGE_EDGES) - 1) / 16
     return np.bincount(bins.clip(0, len(RANGE_EDGES) - 2).astype(int), minlength=len(RANGE_EDGES) - 1).astype(np.int64)
 
 

@@ -59,15 +59,25 @@ class Examples:
         return fingerprints_of(self.table, self._kinds)
 
     @cached_property
+    def _repeats(self) -> np.ndarray:
+        """For each row, how many equal ones came before it."""
+        order = np.argsort(self.fingerprints, kind="stable")
+        ordered = self.fingerprints[order]
+        repeats = np.empty(len(order), np.uint64)
+        repeats[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+        return repeats
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """A 64-bit hash of each row that also tells equal rows apart."""
+        return mix_bits(self.fingerprints + self._repeats)
+
+    @cached_property
     def folds(self) -> np.ndarray:
         """Each row's cross-validation fold. A row's or a group's fold does not depend on which farm has it."""
         if not self.plan.hold_out_by:
-            # Equal rows are distinguished by how many came before, or a table of few values would have few folds.
-            order = np.argsort(self.fingerprints, kind="stable")
-            ordered = self.fingerprints[order]
-            repeats = np.empty(len(order), np.uint64)
-            repeats[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
-            return ((_mix_bits(self.fingerprints) % np.uint64(FOLDS) + repeats) % np.uint64(FOLDS)).astype(int)
+            # Equal rows take the folds in turn, or a table of few values would have few folds.
+            return ((mix_bits(self.fingerprints) % np.uint64(FOLDS) + self._repeats) % np.uint64(FOLDS)).astype(int)
         levels = [levels_of(self.table, self.table.column(heading).heading) for heading in self.plan.hold_out_by]
         return (
             np.sum([np.array([_fold_offset(name) for name in names])[codes] for names, codes in levels], axis=0) % FOLDS
@@ -88,7 +98,7 @@ def fingerprints_of(table: Table, kinds: Mapping[str, str]) -> np.ndarray:
             bits = np.array([hash64(name) for name in names], np.uint64)[codes]
         else:
             bits = (table.numbers(heading, kind) + 0.0).astype(np.float32).view(np.uint32).astype(np.uint64)
-        total += _mix_bits(bits + np.uint64(hash64(heading_key(heading))))
+        total += mix_bits(bits + np.uint64(hash64(heading_key(heading))))
     return total
 
 
@@ -191,7 +201,7 @@ def _fold_offset(name: str) -> int:
     return hash64(re.sub(r"\d+", "", name)) % FOLDS + sum(int(number[-9:]) for number in re.findall(r"\d+", name))
 
 
-def _mix_bits(bits: np.ndarray) -> np.ndarray:
+def mix_bits(bits: np.ndarray) -> np.ndarray:
     """Mix the bits of 64-bit integers, as the last step of a hash does."""
     bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
     return bits ^ (bits >> np.uint64(29))

@@ -10,6 +10,12 @@ Heading = Annotated[str, StringConstraints(min_length=1, max_length=255)]
 InputKind = Literal["number", "date", "category"]
 
 FOLDS = 5
+TOTAL_JITTER = 1.5
+"""A blurred sum over all rows has the noise of this many rows in each term."""
+FOLD_JITTER = FOLDS * TOTAL_JITTER
+"""The noise of all the folds together, so that each has as much as a total."""
+LASTING_JITTER = 1 / 3
+"""The share of that noise that is the same in every run."""
 MAX_TERMS = 1000
 """A term is one column of the design matrix. An input has one or more."""
 MAX_LEVELS = 100
@@ -64,6 +70,10 @@ class Schema(BaseModel):
     def width(self) -> int:
         """The number of terms of all the inputs together."""
         return sum(column.width for column in self.inputs)
+
+    def term_names(self) -> list[str]:
+        """Name each term by its column, and by its category or its place among the column's terms."""
+        return [f"{column.name}: {term}" for column in self.inputs for term in column.levels or range(column.width)]
 
     def starts(self) -> list[tuple[Input, int]]:
         """Return each input with the index of its first term."""

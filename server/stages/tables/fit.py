@@ -1,20 +1,28 @@
 """The stages that fit a table's model from sums, and score it on rows that it has not learnt from."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ....common.arrays import Arrays
 from ....common.data.tables.effects import effects_of
-from ....common.data.tables.schema import FOLDS, Schema
+from ....common.data.tables.schema import FOLD_JITTER, FOLDS, Schema
 from ....common.io.console import say
 from ....common.metrics import regression
 from ....common.metrics.review import reviewed
 from ....common.metrics.scores import scores_from
-from ....common.model import linear
-from ....common.protocol.requests.tables import GramRequest, LogisticSumsRequest, TableReviewRequest
+from ....common.model import linear, logistic
+from ....common.protocol.request import SumRequest
+from ....common.protocol.requests.tables import (
+    FoldGramsRequest,
+    LogisticGradientRequest,
+    LogisticSumsRequest,
+    TableReviewRequest,
+)
 from ...run import RunContext, Stage
 from ...state import RunState, StageState
+from .exactness import gram_over, needs_blur
 
 HIDDEN = 64
 
@@ -34,15 +42,8 @@ class LinearSolve(Stage):
     name = "solve"
 
     def run(self, run: RunContext) -> None:
-        def fit(farms: list[str]) -> str:
-            penalty, fits = _logistic(run, farms) if run.state.classes else _ridge(run, farms)
-            if run.plan.network:
-                # The network learns without the first fold, which scores it.
-                return _start_network(run, farms, fits[0], penalty)
-            version = _revised(run, run.state.model, linear.as_head(fits[-1]), penalty=penalty)
-            return _reviewed(run, version, farms, fits)
-
-        run.state.model = run.membership.retry_on_dropout(fit)
+        solve = _logistic if run.state.classes else _ridge
+        run.state.model = run.membership.retry_on_dropout(partial(solve, run))
 
     def summary(self, state: RunState) -> dict[str, Any]:
         return {"table": state.of(TableState).description}
@@ -59,28 +60,58 @@ class NetworkScoring(Stage):
     def run(self, run: RunContext) -> None:
         def score(farms: list[str]) -> str:
             temperature = run.task.evaluate(run, run.state.model, farms).temperature
-            return _reviewed(run, run.calibrated(run.state.model, temperature or 1), farms, None)
+            return _reviewed(run, run.calibrated(run.state.model, temperature or 1), farms)
 
         run.state.model = run.membership.retry_on_dropout(score)
 
 
-def _ridge(run: RunContext, farms: list[str]) -> tuple[float, np.ndarray]:
-    total = run.federation.sum(dict.fromkeys(farms, GramRequest(plan=run.plan, model=run.state.model))).value
+def _ridge(run: RunContext, farms: list[str]) -> str:
+    """Fit a number. Only a network and whole held-out groups need sums over folds."""
+    if run.plan.network:
+        return _start_network(run, farms, *_ridge_folds(run, farms))
+    gram = gram_over(run, farms, blurred=needs_blur(run, farms))
+    fit = linear.ridge_fit(gram, run.plan.penalty)
+    if not run.plan.hold_out_by:
+        return _reviewed(run, _fitted(run, fit.weights, fit.penalty), farms, leverage=fit.leverage)
+    penalty, fits = _ridge_folds(run, farms)
+    # Jitter acts as a penalty, so the folds may want too little. New groups hardly need less than new rows do.
+    fit = linear.ridge_fit(gram, max(penalty, fit.penalty))
+    return _reviewed(run, _fitted(run, fit.weights, fit.penalty), farms, fits=fits)
+
+
+def _ridge_folds(run: RunContext, farms: list[str]) -> tuple[float, np.ndarray]:
+    total = run.federation.sum(dict.fromkeys(farms, FoldGramsRequest(plan=run.plan, model=run.state.model))).value
     return linear.cross_validated_ridge(linear.from_upper_triangle(total["grams"]), run.plan.penalty)
 
 
-def _logistic(run: RunContext, farms: list[str]) -> tuple[float, np.ndarray]:
-    requests = dict.fromkeys(farms, LogisticSumsRequest(plan=run.plan, model=run.state.model))
-    shape = (FOLDS + 1, len(run.state.classes) - 1, run.model().card.columns.width + 1)
+def _logistic(run: RunContext, farms: list[str]) -> str:
+    """Fit classes. The folds choose the penalty and are scored, and the fit to all rows starts from theirs."""
 
-    def sums_at(fits: np.ndarray) -> Arrays:
-        return run.federation.sum(requests, {"fits": fits}).value
+    def sums_at(request: SumRequest, name: str, weights: np.ndarray) -> Arrays:
+        return run.federation.sum(dict.fromkeys(farms, request), {name: weights}).value
 
-    return linear.cross_validated_logistic(sums_at, shape, run.plan.penalty)
+    plan = run.plan
+    shape = (FOLDS, len(run.state.classes) - 1, run.model().card.columns.width + 1)
+    curvature = partial(sums_at, LogisticSumsRequest(plan=plan, model=run.state.model), "fits")
+    folds = logistic.cross_validated_logistic(curvature, shape, plan.penalty)
+    if plan.network:
+        return _start_network(run, farms, folds.penalty, folds.weights)
+    # Jitter acts as a penalty of its variance times the loss's curvature. The fit to all rows must make up for it.
+    jitter = FOLD_JITTER / run.examples(farms) if run.privacy.guards_cohorts else 0
+    penalty = plan.penalty or folds.penalty + jitter * float(folds.hessian[0, 0])
+    gradient = LogisticGradientRequest(plan=plan, model=run.state.model, blurred=needs_blur(run, farms))
+    weights = logistic.logistic_fit(partial(sums_at, gradient, "fit"), folds, penalty)
+    return _reviewed(run, _fitted(run, weights, penalty), farms, fits=folds.weights)
 
 
-def _start_network(run: RunContext, farms: list[str], fit: np.ndarray, penalty: float) -> str:
+def _fitted(run: RunContext, weights: np.ndarray, penalty: float) -> str:
+    return _revised(run, run.state.model, linear.as_head(weights), penalty=penalty)
+
+
+def _start_network(run: RunContext, farms: list[str], penalty: float, fits: np.ndarray) -> str:
     """Put a hidden layer that as yet adds nothing beside a linear fit, and score that."""
+    # The network learns without the first fold, which scores it.
+    fit = fits[0]
     outputs, terms = fit.shape
     hidden = np.random.default_rng(run.plan.seed).normal(size=(HIDDEN, terms)) / np.sqrt(terms)
     layers = {"hidden.weight": hidden[:, 1:], "hidden.bias": hidden[:, 0], "top.weight": np.zeros((outputs, HIDDEN))}
@@ -91,11 +122,13 @@ def _start_network(run: RunContext, farms: list[str], fit: np.ndarray, penalty: 
     return version
 
 
-def _reviewed(run: RunContext, version: str, farms: list[str], fits: np.ndarray | None) -> str:
-    """Score a model, and return it with its margin and its columns' ranges. `fits` are as in `TableReviewRequest`."""
+def _reviewed(
+    run: RunContext, version: str, farms: list[str], *, fits: np.ndarray | None = None, leverage: float | None = None
+) -> str:
+    """Score a model as `TableReviewRequest` says, and return it with its margin and its columns' ranges."""
     state = run.state
     schema = run.model().card.columns
-    request = TableReviewRequest(plan=run.plan, model=version, rows=run.examples(farms))
+    request = TableReviewRequest(plan=run.plan, model=version, rows=run.examples(farms), leverage=leverage)
     total = run.federation.sum(dict.fromkeys(farms, request), None if fits is None else {"fits": fits}).value
     if state.classes:
         state.scores = scores_from(total["confusion"], state.classes)

@@ -11,9 +11,9 @@ from ....common.data.tables.schema import MAX_TERMS, Input, InputKind, Schema
 from ....common.errors import UserError
 from ....common.io.console import counted, say
 from ....common.limits import MIN_GROUP_SIZE
-from ....common.metrics.leakage import is_copy, named_copies, without_copies
+from ....common.metrics.leakage import is_voted_copy, named_copies, without_copies
 from ....common.model.card import ModelCard
-from ....common.model.linear import as_head, from_upper_triangle
+from ....common.model.linear import as_head
 from ....common.model.patches import make_patch
 from ....common.protocol.requests.tables import LeakageRequest
 from ...run import RunContext
@@ -72,14 +72,10 @@ def _schema(run: RunContext, farms: list[str]) -> Schema:
 
 
 def _copies_of_target(run: RunContext, farms: list[str], schema: Schema) -> list[str]:
-    """Name the inputs that repeat the target over all rows together, or on the farms that have most of their cells."""
+    """Name the inputs that repeat the target."""
     request = LeakageRequest(plan=run.plan, table=schema, classes=run.state.classes)
     total = run.federation.sum(dict.fromkeys(farms, request)).value
-    return [
-        column.name
-        for place, (column, (others, copied)) in enumerate(zip(schema.inputs, total["cells"], strict=True))
-        if copied > others or is_copy(from_upper_triangle(total[str(place)]), column.width)
-    ]
+    return [column.name for column, votes in zip(schema.inputs, total["votes"], strict=True) if is_voted_copy(votes)]
 
 
 def _shared_columns(run: RunContext, farms: list[str]) -> dict[str, InputKind]:

@@ -14,7 +14,7 @@ from ...run import RunContext
 
 FIRST_SCALE = 1e9
 """The first pass is in units this large, so that no column overflows its sum."""
-BLUR = 1e-10
+ROUNDING = 1e-10
 """About how much the rounding of a sum can hide."""
 CLEAR_VARIANCE = 1e-4
 
@@ -23,38 +23,39 @@ class _ColumnMoments(NamedTuple):
     """Of one column, in the units of its `Input`, over the rows that have it."""
 
     rows: float
+    lacking: float
+    """The rows that do not have it."""
     mean: float
     spread: float
     """The mean magnitude, or the mean square."""
 
 
 def scaled_inputs(run: RunContext, farms: list[str], inputs: list[Input]) -> dict[str, Input]:
-    """Give the inputs that vary their mean and scale. If the target is a number, it must come last."""
+    """Give the inputs that vary their mean and scale."""
     if not inputs:
         return {}
     inputs = [_magnified(column, 0, FIRST_SCALE) for column in inputs]
     first = _moments(run, farms, inputs, squares=False)
-    # A retake leaves rows out. Every row has the target, so where that is a number it counts those that are left.
-    all_rows = run.examples(farms) if run.state.classes else first[-1].rows
-    blurred = [
-        _magnified(column, mean, max(magnitude, BLUR))
-        for column, (rows, mean, magnitude) in zip(inputs, first, strict=True)
-        if rows >= MIN_GROUP_SIZE
+    unclear = [
+        _magnified(column, mean, max(magnitude, ROUNDING))
+        for column, (rows, _, mean, magnitude) in zip(inputs, first, strict=True)
+        if round(rows) >= MIN_GROUP_SIZE
     ]
     scaled = {}
-    while measured := blurred:
-        blurred = []
-        for column, (rows, mean, square) in zip(measured, _moments(run, farms, measured, squares=True), strict=True):
+    while measured := unclear:
+        unclear = []
+        moments = _moments(run, farms, measured, squares=True)
+        for column, (rows, lacking, mean, square) in zip(measured, moments, strict=True):
             variance = square - mean**2
-            closer = _magnified(column, mean, math.sqrt(max(variance, BLUR)))
+            closer = _magnified(column, mean, math.sqrt(max(variance, ROUNDING)))
             if closer.scale <= rounding_noise(closer.mean):
                 continue
             if variance < CLEAR_VARIANCE:
-                blurred.append(closer)
+                unclear.append(closer)
                 continue
             # A missing cell stands for the mean, and so narrows the spread.
-            narrowed = _magnified(closer, 0, math.sqrt(rows / all_rows))
-            scaled[column.name] = narrowed.model_copy(update={"marks_missing": bool(all_rows - rows >= MIN_GROUP_SIZE)})
+            narrowed = _magnified(closer, 0, math.sqrt(rows / (rows + lacking)))
+            scaled[column.name] = narrowed.model_copy(update={"marks_missing": round(lacking) >= MIN_GROUP_SIZE})
     return scaled
 
 
@@ -67,9 +68,12 @@ def _magnified(column: Input, mean: float, scale: float) -> Input:
 
 def _moments(run: RunContext, farms: list[str], inputs: list[Input], *, squares: bool) -> list[_ColumnMoments]:
     all_rows = run.examples(farms)
-    request = ColumnMomentsRequest(plan=run.plan, inputs=tuple(inputs), rows=all_rows, squares=squares)
+    request = ColumnMomentsRequest(
+        plan=run.plan, inputs=tuple(inputs), rows=all_rows, squares=squares, classes=run.state.classes
+    )
     total = run.federation.sum(dict.fromkeys(farms, request)).value
+    *present, summed = total["present"].tolist()
     return [
-        _ColumnMoments(rows, *total[str(place)] * all_rows / max(rows, 1))
-        for place, rows in enumerate(total["present"])
+        _ColumnMoments(rows, summed - rows, *total[str(place)] * all_rows / max(rows, 1))
+        for place, rows in enumerate(present)
     ]
