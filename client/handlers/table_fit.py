@@ -14,8 +14,9 @@ from ...common.metrics.gain import Gain
 from ...common.metrics.regression import Rows
 from ...common.metrics.review import review_counts
 from ...common.metrics.scores import confusion_counts
-from ...common.model import linear, logistic
+from ...common.model import linear
 from ...common.model.card import ModelCard
+from ...common.model.linear import logistic
 from ...common.model.model import Model
 from ...common.protocol.request import ModelRequest
 from ...common.protocol.requests.scoring import ErrorsRequest

@@ -1,6 +1,6 @@
 """Working out a table's rows from the sums that an honest server opens, in one run and across runs.
 
-Each try is helped: it is told which mix of terms to take, or which row to look for. Errors are in spreads of the columns.
+Each try is told which mix of terms to take, or which row to look for. Errors are in spreads of the columns.
 """
 
 import numpy as np
@@ -100,15 +100,13 @@ def test_a_number_takes_no_sum_over_a_fold_by_default(server):
     assert not len(lone_rows(run.gram(), run.columns()))
 
 
-def test_the_noise_on_a_fold_does_not_average_out_over_runs(server, monkeypatch):
-    def error_after_twelve():
-        runs = [server.run(trials(120), by="site", hold_out_by=["year"]) for _ in range(12)]
-        grams = np.mean([[in_units_of(runs[0], run, gram) for gram in run.fold_grams()] for run in runs], axis=0)
-        return lone_rows_of_folds(runs[0], grams)[:, -1].std()
-
-    lasting = error_after_twelve()
-    monkeypatch.setattr("farmfed.client.protection.table_rows.LASTING_JITTER", 0)
-    assert error_after_twelve() < 0.55 < lasting
+@pytest.mark.parametrize("is_control", [True, False])
+def test_a_row_that_is_alone_in_its_fold_in_many_runs(server, is_control, monkeypatch):
+    if is_control:
+        monkeypatch.setattr("farmfed.client.protection.table_rows.LASTING_JITTER", 0)
+    runs = [server.run(trials(120), by="site", hold_out_by=["year"]) for _ in range(12)]
+    grams = np.mean([in_units_of(runs[0], run, run.fold_grams()) for run in runs], axis=0)
+    assert (lone_rows_of_folds(runs[0], grams)[:, -1].std() < 0.55) == is_control
 
 
 def but_for(values, rows, other):

@@ -125,6 +125,15 @@ def test_all_that_the_server_receives_from_a_table(tmp_path, monkeypatch):
     monkeypatch.setattr(simulation, "VirtualClientManager", listened_to)
     learnt(saved(harvests(), tmp_path / "all.csv"), by="site")
     assert [kind for kind, keys in told.items() if keys] == ["handshake"]
-    sums = {"column_moments", "category_counts", "category_names", "leakage", "gram", "table_review"}
+    sums = {
+        "column_moments",
+        "category_counts",
+        "category_names",
+        "leakage",
+        "gram",
+        "leverage",
+        "level_counts",
+        "table_review",
+    }
     assert {kind for kind, how in masked.items() if how == {True}} == sums
     assert masked.keys() - sums <= {"keys", "shares", "unmask"}

@@ -12,7 +12,8 @@ from ....common.io.console import say
 from ....common.metrics import regression
 from ....common.metrics.review import reviewed
 from ....common.metrics.scores import scores_from
-from ....common.model import linear, logistic
+from ....common.model import linear
+from ....common.model.linear import logistic
 from ....common.protocol.request import SumRequest
 from ....common.protocol.requests.tables import (
     FoldGramsRequest,

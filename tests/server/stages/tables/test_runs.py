@@ -5,13 +5,14 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from opened_sums import KeepingServer
 from processes import free_address
 from records import harvests, learnt, saved
 from sklearn.compose import make_column_transformer
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.model_selection import LeaveOneOut, PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from virtual import SecAggClientManager
@@ -66,28 +67,66 @@ IMAGE_STACK = (
     [
         ("corn-soy-by-state", "corn", ["soy", "state"], {"by": "state"}),
         ("cotton-irrigation", "yield", [], {"farms": 10}),
-        ("potato-blight", "blight", ["area"], {}),
+        ("potato-blight", "blight", ["area"], {"privacy": "trusted-server"}),
     ],
 )
 def test_real_tables_give_the_pooled_fit(shared, file, target, unused, keys):
     require_pooled_fit(shared / "tables" / f"{file}.csv", target, unused, **keys)
 
 
-def test_scores_are_those_of_pooled_cross_validation_with_whole_years_held_out(tmp_path):
+@pytest.mark.parametrize(("privacy", "tolerance"), [({"privacy": "trusted-server"}, 1e-6), ({}, 0.04)])
+def test_scores_are_those_of_pooled_cross_validation_with_whole_years_held_out(tmp_path, privacy, tolerance):
     frame = harvests().assign(seeds=lambda frame: 3e9 + 1e7 * frame.index)
     frame.loc[frame.site == "east", "rain"] = np.nan
-    keys = {"by": "site", "hold_out_by": ["Year"]}
+    keys = {"by": "site", "hold_out_by": ["Year"]} | privacy
     summary, terms, truth = require_pooled_fit(saved(frame, tmp_path / "all.csv"), "harvest", ["site"], **keys)
 
     def held_out(penalty):
         return cross_val_predict(Ridge(penalty), terms, truth, cv=PredefinedSplit(frame.year % 5))
 
-    answers = held_out(summary["table"]["penalty"])
     penalty = summary["table"]["penalty"]
+    answers = held_out(penalty)
     expected = [score(truth, answers) for score in (root_mean_squared_error, mean_absolute_error, r2_score)]
-    assert [summary["rmse"], summary["mae"], summary["r2"]] == pytest.approx(expected)
+    assert [summary["rmse"], summary["mae"], summary["r2"]] == pytest.approx(expected, rel=tolerance)
     assert all(root_mean_squared_error(truth, held_out(penalty * times)) >= expected[0] for times in (0.1, 10))
     assert np.mean(abs(answers - truth) <= summary["table"]["margin"]) == pytest.approx(0.9, abs=0.015)
+
+
+def test_a_year_that_is_held_out_does_not_help_to_score_itself(tmp_path):
+    frame = harvests(600)
+    frame["harvest"] = np.random.default_rng(0).normal(size=15)[frame.year - 2010] + frame.rain / 5000
+    path = saved(frame, tmp_path / "all.csv")
+    assert learnt(path, categories=["year"])[1]["r2"] > 0.95
+    assert learnt(path, categories=["year"], hold_out_by=["year"])[1]["r2"] < 0.05
+
+
+def test_scores_and_the_gain_are_close_to_those_of_leaving_each_row_out(tmp_path):
+    frame = harvests(150)
+    summary, terms, truth = require_pooled_fit(saved(frame, tmp_path / "all.csv"), "harvest", ["site"], by="site")
+
+    def missed(rows):
+        ridge = Ridge(summary["table"]["penalty"])
+        return cross_val_predict(ridge, terms[rows], truth[rows], cv=LeaveOneOut()) - truth[rows]
+
+    alone = np.concatenate([missed(frame.site == site) for site in frame.site.unique()])
+    assert summary["rmse"] == pytest.approx(np.sqrt(np.mean(missed(frame.index) ** 2)), rel=0.01)
+    assert summary["gain"]["alone"] == pytest.approx(np.sqrt(np.mean(alone**2)), rel=0.01)
+
+
+def test_a_later_run_learns_as_well_and_still_notices_copies_and_other_units(tmp_path, monkeypatch, capsys):
+    frame = harvests(900).assign(kilos=lambda frame: 1000 * frame.harvest)
+    frame.loc[frame.site == "east", "rain"] /= 25.4
+    server = KeepingServer(tmp_path, monkeypatch)
+    first = server.run(frame, by="site")
+    assert "blurred" not in capsys.readouterr().err
+    later = server.run(frame, by="site")
+    told = capsys.readouterr().err
+    assert all(words in told for words in ("blurred", "east: Is rain in other units", "Leaving out kilos"))
+    new = harvests(3000, seed=1).query("site != 'east'")
+    table = read_table(saved(new, tmp_path / "new.csv"))
+    answers = ([one["prediction"] for one in predict_rows(run.model, table)] for run in (first, later))
+    exact, blurred = (r2_score(new.harvest, predicted) for predicted in answers)
+    assert blurred > exact - 0.01
 
 
 def test_three_classes_give_the_pooled_logistic_fit(tmp_path):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Arrays
-from ..metrics.leverage import leverages
+from ...arrays import Arrays
+from ...metrics.leverage import leverages
 
 PENALTIES = np.geomspace(1e6, 1e-3, 37)
 MOST_LEVERAGE = 0.8

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Arrays
-from ..metrics.calibration import log_softmax
-from .linear import from_upper_triangle, upper_triangle
+from ...arrays import Arrays
+from ...metrics.calibration import log_softmax
+from . import from_upper_triangle, upper_triangle
 
 LOGISTIC_PENALTIES = np.geomspace(1e3, 1e-2, 11)
 MAX_NEWTON_STEPS = 40
