@@ -38,7 +38,8 @@ from .table_schema import offered_numbers
 
 OTHER_UNITS = 1.7
 FEWEST_TO_COMPARE = 5
-FIRST_FOLD = "first fold"
+# The parts that have a blur of their own.
+ALL_ROWS, ALL_FOLDS, FIRST_FOLD = "all rows", "all folds", "first fold"
 
 
 def _model_and_rows(request: ModelRequest, context: Context[TableData]) -> tuple[Model, TableRows]:
@@ -54,12 +55,7 @@ def _model_and_rows(request: ModelRequest, context: Context[TableData]) -> tuple
 
 def _total_rows(request: TotalRequest, context: Context[TableData]) -> tuple[Model, TableRows]:
     model, rows = _model_and_rows(request, context)
-    return model, rows.blurred(context.blur(request, "total" if request.blurred else ""), TOTAL_JITTER)
-
-
-def _fold_rows(request: FoldGramsRequest | LogisticSumsRequest, context: Context[TableData]) -> tuple[Model, TableRows]:
-    model, rows = _model_and_rows(request, context)
-    return model, rows.blurred(context.blur(request, "folds"), FOLD_JITTER)
+    return model, rows.blurred(context.blur(request, ALL_ROWS if request.blurred else ""), TOTAL_JITTER)
 
 
 def _gram(request: GramRequest, context: Context[TableData]) -> Arrays:
@@ -67,7 +63,8 @@ def _gram(request: GramRequest, context: Context[TableData]) -> Arrays:
 
 
 def _fold_grams(request: FoldGramsRequest, context: Context[TableData]) -> Arrays:
-    return {"grams": linear.upper_triangle(_fold_rows(request, context)[1].fold_grams())}
+    rows = _model_and_rows(request, context)[1].blurred(context.blur(request, ALL_FOLDS), FOLD_JITTER)
+    return {"grams": linear.upper_triangle(rows.fold_grams())}
 
 
 def _logistic_gradient(request: LogisticGradientRequest, context: Context[TableData]) -> Arrays:
@@ -77,9 +74,15 @@ def _logistic_gradient(request: LogisticGradientRequest, context: Context[TableD
 
 
 def _logistic_sums(request: LogisticSumsRequest, context: Context[TableData]) -> Arrays:
-    model, rows = _fold_rows(request, context)
+    model, rows = _model_and_rows(request, context)
     fits = _attached(context, "fits", (FOLDS, model.card.outputs - 1, rows.schema.width + 1))
-    return logistic.logistic_sums(rows.terms, rows.labels, rows.folds, fits, rows.weights)
+    learnt = rows.blurred(context.blur(request, ALL_FOLDS), FOLD_JITTER)
+    sums = logistic.logistic_sums(learnt.terms, rows.labels, rows.folds, fits, learnt.weights)
+    # The folds' jitter would favour too high a penalty. Spread evenly, the held-out loss needs only that of a total.
+    scored = rows.blurred(context.blur(request, ALL_ROWS), TOTAL_JITTER)
+    logits = scored.held_out_outputs(logistic.contrasts(model.card.outputs) @ fits)
+    sums["losses"][:, 1] = logistic.log_loss(logits, rows.labels, scored.weights) / FOLDS
+    return sums
 
 
 def _leverage(request: LeverageRequest, context: Context[TableData]) -> Arrays:

@@ -10,7 +10,7 @@ Heading = Annotated[str, StringConstraints(min_length=1, max_length=255)]
 InputKind = Literal["number", "date", "category"]
 
 FOLDS = 5
-TOTAL_JITTER = 1.5
+TOTAL_JITTER = 1.0
 """A blurred sum over all rows has the noise of this many rows in each term."""
 FOLD_JITTER = FOLDS * TOTAL_JITTER
 """The noise of all the folds together, so that each has as much as a total."""

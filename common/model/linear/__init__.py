@@ -81,7 +81,7 @@ def squared_errors(gram: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return ((weights @ gram[:size, :size] - 2 * gram[size:, :size]) * weights).sum(axis=-1) + gram.diagonal()[size:]
 
 
-class RidgeFit(NamedTuple):
+class RidgeSolution(NamedTuple):
     """A ridge regression of one target."""
 
     penalty: float
@@ -90,7 +90,7 @@ class RidgeFit(NamedTuple):
     """The rows' mean leverage. A row's error, had it been held out, is about its residual over one less this."""
 
 
-def ridge_fit(gram: np.ndarray, penalty: float) -> RidgeFit:
+def ridge_fit(gram: np.ndarray, penalty: float) -> RidgeSolution:
     """Fit one target with this penalty, or for 0 with the one of `PENALTIES` that generalised cross-validation picks.
 
     Golub, Heath and Wahba 1979, doi:10.1080/00401706.1979.10489751.
@@ -102,7 +102,7 @@ def ridge_fit(gram: np.ndarray, penalty: float) -> RidgeFit:
     mean_leverages = np.minimum(freedom / gram[0, 0], MOST_LEVERAGE)
     errors = squared_errors(gram, path)[:, 0] / (1 - mean_leverages) ** 2
     best = int(np.argmin(np.where(mean_leverages < MOST_LEVERAGE, errors, np.inf)))
-    return RidgeFit(float(penalties[best]), path[best], float(mean_leverages[best]))
+    return RidgeSolution(float(penalties[best]), path[best], float(mean_leverages[best]))
 
 
 def leave_one_out(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -116,18 +116,23 @@ def leave_one_out(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return targets - residuals / (1 - leverages(terms, eigenvectors / np.sqrt(eigenvalues)))
 
 
-def cross_validated_ridge(grams: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
+def cross_validated_ridge(
+    grams: np.ndarray, penalty: float, *, lowest: float = 0, slack: float = 0
+) -> tuple[float, np.ndarray]:
     """Fit a ridge regression of one target without each fold, with the penalty that cross-validates best.
 
     Args:
         grams: The Gram matrix of each fold.
         penalty: The penalty to use, or 0 to choose among `PENALTIES`.
+        lowest: The lowest of those to consider.
+        slack: Choose the lowest whose squared error is within this share of the best.
 
     Returns:
         The penalty, and the weights fitted without each fold in turn.
     """
-    penalties = [penalty] if penalty else PENALTIES
+    has_folds = (grams[:, 0, 0] > 0.25).sum() > 1
+    penalties = np.array([penalty or lowest or 1]) if penalty or not has_folds else PENALTIES[lowest <= PENALTIES]
     paths = np.array([ridge_path(gram, penalties) for gram in grams.sum(axis=0) - grams])
     errors = sum(squared_errors(gram, path)[:, 0] for gram, path in zip(grams, paths, strict=True))
-    best = int(np.argmin(errors)) if (grams[:, 0, 0] > 0.25).sum() > 1 else len(penalties) * 2 // 3
+    best = np.flatnonzero(errors <= errors.min() + slack * abs(errors.min()))[-1]
     return float(penalties[best]), paths[:, best]

@@ -73,13 +73,17 @@ def logistic_sums(
 def logistic_gradient(terms: np.ndarray, labels: np.ndarray, free: np.ndarray, weights: np.ndarray | None) -> Arrays:
     """Return the `loss` and the `gradient` of one fit over all these rows. The arguments are as in `logistic_sums`."""
     basis = contrasts(len(free) + 1)
-    weights = np.ones(len(terms)) if weights is None else weights
-    log_probabilities = log_softmax((terms @ free[:, 1:].T + free[:, 0]) @ basis.T)
-    residuals = (np.exp(log_probabilities) @ basis - basis[labels]).T * weights
+    logits = (terms @ free[:, 1:].T + free[:, 0]) @ basis.T
+    residuals = (np.exp(log_softmax(logits)) @ basis - basis[labels]).T * (1 if weights is None else weights)
     return {
-        "loss": np.array([-weights @ log_probabilities[np.arange(len(terms)), labels]]),
+        "loss": np.array([log_loss(logits, labels, weights)]),
         "gradient": np.column_stack([residuals.sum(axis=1), residuals @ terms]),
     }
+
+
+def log_loss(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> float:
+    """Return the summed loss of these logits, with each row's weight if they differ."""
+    return -float((log_softmax(logits)[np.arange(len(labels)), labels] * (1 if weights is None else weights)).sum())
 
 
 class FoldFits(NamedTuple):
@@ -118,18 +122,17 @@ def cross_validated_logistic(curvature: SumLogistic, shape: tuple[int, int, int]
     return FoldFits(float(best), free, from_upper_triangle(sums["hessians"].sum(axis=0)) / (len(free) - 1))
 
 
-def logistic_fit(slope: SumLogistic, start: FoldFits, penalty: float) -> np.ndarray:
+def logistic_fit(slope: SumLogistic, start: FoldFits) -> np.ndarray:
     """Fit all rows by BFGS, and return the weights with a row for each class.
 
     It takes no Hessian but that of `start`, since exact ones at several points would determine a small category's rows.
 
     Args:
         slope: Gives `logistic_gradient` over all rows, at the free weights that it is passed.
-        start: The fits to start from.
-        penalty: The penalty on the squared weights.
+        start: The fits to start from, whose penalty it takes.
     """
     shape = start.free.shape[1:]
-    penalties = _penalties(shape, penalty).ravel()
+    penalties = _penalties(shape, start.penalty).ravel()
 
     def objective(free: np.ndarray) -> tuple[float, np.ndarray]:
         sums = slope(free.reshape(shape))

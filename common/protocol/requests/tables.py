@@ -112,7 +112,7 @@ class FoldGramsRequest(ModelRequest, TableSumRequest):
 
 
 class LogisticSumsRequest(ModelRequest, TableSumRequest):
-    """Return `logistic.logistic_sums` of the blurred rows at the attached `fits`."""
+    """Return `logistic.logistic_sums` of the blurred rows at the attached `fits`, with held-out losses averaged."""
 
     kind = "logistic_sums"
 
@@ -140,7 +140,7 @@ class TableReviewRequest(ModelRequest, TableSumRequest):
     rows: int = Field(ge=1)
     """Of all farms, so that a farm can compare its columns with the others'."""
     leverage: float | None = Field(ge=0, lt=1)
-    """As in `linear.RidgeFit`."""
+    """As in `linear.RidgeSolution`."""
 
     def reply_specs(self, scope: Scope) -> ArraySpecs:
         card = scope.model(self.model).card

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....common.arrays import Arrays
 from ....common.data.tables.effects import effects_of
-from ....common.data.tables.schema import FOLD_JITTER, FOLDS, Schema
+from ....common.data.tables.schema import FOLDS, Schema
 from ....common.io.console import say
 from ....common.metrics import regression
 from ....common.metrics.review import reviewed
@@ -26,6 +26,8 @@ from ...state import RunState, StageState
 from .exactness import gram_over, needs_blur
 
 HIDDEN = 64
+FOLDS_SLACK = 0.02
+"""A higher penalty must lower the squared error of blurred folds by this share."""
 
 
 class TableState(StageState):
@@ -68,21 +70,23 @@ class NetworkScoring(Stage):
 
 def _ridge(run: RunContext, farms: list[str]) -> str:
     """Fit a number. Only a network and whole held-out groups need sums over folds."""
-    if run.plan.network:
-        return _start_network(run, farms, *_ridge_folds(run, farms))
+    plan = run.plan
+    if plan.network:
+        return _start_network(run, farms, *linear.cross_validated_ridge(_fold_grams(run, farms), plan.penalty))
     gram = gram_over(run, farms, blurred=needs_blur(run, farms))
-    fit = linear.ridge_fit(gram, run.plan.penalty)
-    if not run.plan.hold_out_by:
+    fit = linear.ridge_fit(gram, plan.penalty)
+    if not plan.hold_out_by:
         return _reviewed(run, _fitted(run, fit.weights, fit.penalty), farms, leverage=fit.leverage)
-    penalty, fits = _ridge_folds(run, farms)
-    # Jitter acts as a penalty, so the folds may want too little. New groups hardly need less than new rows do.
-    fit = linear.ridge_fit(gram, max(penalty, fit.penalty))
-    return _reviewed(run, _fitted(run, fit.weights, fit.penalty), farms, fits=fits)
+    # New groups may need a higher penalty than new rows do. But blurred folds always want a little more.
+    penalty, fits = linear.cross_validated_ridge(
+        _fold_grams(run, farms), plan.penalty, lowest=fit.penalty, slack=FOLDS_SLACK * run.privacy.guards_cohorts
+    )
+    return _reviewed(run, _fitted(run, linear.ridge_fit(gram, penalty).weights, penalty), farms, fits=fits)
 
 
-def _ridge_folds(run: RunContext, farms: list[str]) -> tuple[float, np.ndarray]:
-    total = run.federation.sum(dict.fromkeys(farms, FoldGramsRequest(plan=run.plan, model=run.state.model))).value
-    return linear.cross_validated_ridge(linear.from_upper_triangle(total["grams"]), run.plan.penalty)
+def _fold_grams(run: RunContext, farms: list[str]) -> np.ndarray:
+    request = FoldGramsRequest(plan=run.plan, model=run.state.model)
+    return linear.from_upper_triangle(run.federation.sum(dict.fromkeys(farms, request)).value["grams"])
 
 
 def _logistic(run: RunContext, farms: list[str]) -> str:
@@ -97,12 +101,9 @@ def _logistic(run: RunContext, farms: list[str]) -> str:
     folds = logistic.cross_validated_logistic(curvature, shape, plan.penalty)
     if plan.network:
         return _start_network(run, farms, folds.penalty, folds.weights)
-    # Jitter acts as a penalty of its variance times the loss's curvature. The fit to all rows must make up for it.
-    jitter = FOLD_JITTER / run.examples(farms) if run.privacy.guards_cohorts else 0
-    penalty = plan.penalty or folds.penalty + jitter * float(folds.hessian[0, 0])
     gradient = LogisticGradientRequest(plan=plan, model=run.state.model, blurred=needs_blur(run, farms))
-    weights = logistic.logistic_fit(partial(sums_at, gradient, "fit"), folds, penalty)
-    return _reviewed(run, _fitted(run, weights, penalty), farms, fits=folds.weights)
+    weights = logistic.logistic_fit(partial(sums_at, gradient, "fit"), folds)
+    return _reviewed(run, _fitted(run, weights, folds.penalty), farms, fits=folds.weights)
 
 
 def _fitted(run: RunContext, weights: np.ndarray, penalty: float) -> str:

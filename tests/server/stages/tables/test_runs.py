@@ -88,7 +88,8 @@ def test_scores_are_those_of_pooled_cross_validation_with_whole_years_held_out(t
     answers = held_out(penalty)
     expected = [score(truth, answers) for score in (root_mean_squared_error, mean_absolute_error, r2_score)]
     assert [summary["rmse"], summary["mae"], summary["r2"]] == pytest.approx(expected, rel=tolerance)
-    assert all(root_mean_squared_error(truth, held_out(penalty * times)) >= expected[0] for times in (0.1, 10))
+    others = [root_mean_squared_error(truth, held_out(penalty * times)) for times in (0.1, 10)]
+    assert expected[0] <= min(others) * (1 + tolerance / 4)
     assert np.mean(abs(answers - truth) <= summary["table"]["margin"]) == pytest.approx(0.9, abs=0.015)
 
 
@@ -98,6 +99,17 @@ def test_a_year_that_is_held_out_does_not_help_to_score_itself(tmp_path):
     path = saved(frame, tmp_path / "all.csv")
     assert learnt(path, categories=["year"])[1]["r2"] > 0.95
     assert learnt(path, categories=["year"], hold_out_by=["year"])[1]["r2"] < 0.05
+
+
+def test_columns_that_only_tell_the_years_apart_get_a_higher_penalty_when_years_are_held_out(tmp_path):
+    frame = harvests(600)
+    weather = np.random.default_rng(0).normal(size=(15, 12))[frame.year - 2010]
+    frame = frame.assign(
+        harvest=weather[:, 0] + frame.rain / 500, **{f"month {n}": weather[:, n] for n in range(1, 12)}
+    )
+    path = saved(frame, tmp_path / "all.csv")
+    singly, by_year = (learnt(path, **keys)[1]["table"]["penalty"] for keys in ({}, {"hold_out_by": ["year"]}))
+    assert by_year > 30 * singly
 
 
 def test_scores_and_the_gain_are_close_to_those_of_leaving_each_row_out(tmp_path):
