@@ -64,8 +64,9 @@ def miss(estimate, row):
 
 
 def lost_farms_classes(whole, without):
-    """Estimate a lost farm's count of the second of two classes, from the two cohorts' first gradients."""
-    return np.diff([-(gram[0, 0] + gram[0, -1]) / 2 for gram in (whole.gram(), without.gram())])[0]
+    """Estimate a lost farm's count of the second of two classes, from each cohort's size and its first gradients."""
+    counts = [len(run.columns()) * (1 + run.gram()[0, -1] / run.gram()[0, 0]) / 2 for run in (whole, without)]
+    return counts[0] - counts[1]
 
 
 def trials(rows=300):
@@ -106,7 +107,7 @@ def test_a_row_that_is_alone_in_its_fold_in_many_runs(server, is_control, monkey
         monkeypatch.setattr("farmfed.client.protection.table_rows.LASTING_JITTER", 0)
     runs = [server.run(trials(120), by="site", hold_out_by=["year"]) for _ in range(12)]
     grams = np.mean([in_units_of(runs[0], run, run.fold_grams()) for run in runs], axis=0)
-    assert (lone_rows_of_folds(runs[0], grams)[:, -1].std() < 0.55) == is_control
+    assert (lone_rows_of_folds(runs[0], grams)[:, -1].std() < 0.45) == is_control
 
 
 def but_for(values, rows, other):
@@ -184,11 +185,11 @@ def test_the_rows_of_an_added_batch(server, is_control):
 
 
 def test_a_lost_farms_class_counts(server, is_control):
-    frame = graded(harvests(600)).assign(site=[f"farm {number % 10}" for number in range(600)])
-    whole = server.run(frame, by="site")
+    frame = graded(harvests(600)).drop(columns="variety").assign(site=[f"farm {number % 10}" for number in range(600)])
+    whole = server.run(frame, by="site", penalty=1)
     errors = []
     for farm in frame.site.unique()[:5]:
-        without = server.run(frame[frame.site != farm], by="site")
+        without = server.run(frame[frame.site != farm], by="site", penalty=1)
         errors.append(lost_farms_classes(whole, without) - (frame.harvest[frame.site == farm] == "poor").sum())
     # Guessing from the overall shares misses by the binomial spread of the farm's 60 rows.
     assert np.abs(errors).max() < EXACT if is_control else np.linalg.norm(errors) / np.sqrt(5) > np.sqrt(60 / 4)

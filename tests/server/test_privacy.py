@@ -127,8 +127,8 @@ def test_all_that_the_server_receives_from_a_table(tmp_path, monkeypatch):
     assert [kind for kind, keys in told.items() if keys] == ["handshake"]
     sums = {
         "column_moments",
-        "category_counts",
-        "category_names",
+        "name_tests",
+        "name_spelling",
         "leakage",
         "gram",
         "leverage",

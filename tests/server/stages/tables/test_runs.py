@@ -17,9 +17,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from virtual import SecAggClientManager
 
+from farmfed.common.data.tables.schema import LONGEST_LEVEL
 from farmfed.common.data.tables.table import read_table
 from farmfed.common.errors import UserError
 from farmfed.common.model.file import load_model
+from farmfed.common.secagg.blinding import spelling_width, texts_in
 from farmfed.field.tables import predict_rows
 from farmfed.server.aggregation.dispatch import Dispatcher
 from farmfed.server.aggregation.federation import Federation
@@ -190,8 +192,8 @@ def test_names_identifiers_and_rare_categories_never_reach_the_server(tmp_path, 
     assert {one.name: one.levels for one in model.card.table.inputs if one.kind == "category"} == {
         "variety": ("amber", "blue star", "comet")
     }
-    spelt = [row[1:] / row[0] for one in totals for a in one.value.values() if a.shape[1:] == (41,) for row in a]
-    assert sorted(bytes(row.astype("u1")).rstrip(b"\0") for row in spelt) == [b"amber", b"blue star", b"comet"]
+    spellings = [a for one in totals for a in one.value.values() if a.shape[1:] == (spelling_width(LONGEST_LEVEL),)]
+    assert sorted(text for total in spellings for text in texts_in(total)) == ["amber", "blue star", "comet"]
     assert "variety" in "".join(told)
     assert not [word for word in ("Owner", "plot ID", "Horvat", "Heirloom") if word in "".join(told)]
     with pytest.raises(UserError, match="hold names"):
