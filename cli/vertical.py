@@ -170,9 +170,6 @@ def _partners(
 
 
 def _require_extra() -> None:
-    """Raise a UserError unless the libraries of the `vertical` extra are installed."""
-    if not (find_spec("tenseal") and find_spec("private_set_intersection")):
-        raise UserError(
-            'This needs two more libraries. In farmfed\'s folder: pip install ".[vertical]". '
-            "They need Python 3.11 to 3.13, on an Apple-silicon Mac or on x86-64 Linux. On Windows, use WSL."
-        )
+    """Raise a UserError unless the `vertical` extra is installed."""
+    if not find_spec("tenseal"):
+        raise UserError('This needs the library TenSEAL. In farmfed\'s folder: pip install ".[vertical]".')

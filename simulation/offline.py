@@ -30,7 +30,6 @@ def run_offline(command: Sequence[str]) -> int:
         defaults |= {"RAY_ADDRESS": "local", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     overrides = dict.fromkeys(("HOME", "USERPROFILE"), str(home)) | {
         "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
-        "PYTHONWARNINGS": "ignore:Protobuf gencode version",
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
     }
     return subprocess.call(command, env=defaults | dict(os.environ) | overrides)

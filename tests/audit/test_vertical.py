@@ -14,7 +14,7 @@ from farmfed.common.config.plan import Plan
 from farmfed.common.errors import BadMessageError, UserError
 from farmfed.common.protocol.compression import pack, unpack
 
-pytest.importorskip("private_set_intersection", reason="The library has no build for this system.")
+pytest.importorskip("tenseal", reason="The vertical extra is not installed.")
 
 from farmfed.vertical import lead, partner, requests, training
 from farmfed.vertical.disclosure import DisclosureGuard

@@ -278,13 +278,13 @@ def test_a_rewards_record_favours_the_same_farms(coop, recorded):
 
 
 def test_a_vertical_model_predicts_on_one_machine(coop, recorded):
-    pytest.importorskip("private_set_intersection")
+    pytest.importorskip("tenseal")
     answers = printed(coop, "farmfed vertical predict vertical-together new.csv --with weather.csv")
     assert_matches(answers, recorded["vertical"]["together"], TABLES)
 
 
 def test_a_vertical_model_predicts_with_its_partner_apart(coop, restored, recorded):
-    pytest.importorskip("private_set_intersection")
+    pytest.importorskip("tenseal")
     address = free_address()
     command = f"farmfed vertical predict vertical-apart new.csv --listen {address} --json"
     farm = coop.start(*command.split()).says("Listening")

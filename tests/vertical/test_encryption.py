@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-pytest.importorskip("private_set_intersection", reason="The library has no build for this system.")
+pytest.importorskip("tenseal", reason="The vertical extra is not installed.")
 
 from farmfed.vertical import encryption
 

@@ -15,7 +15,7 @@ from farmfed.common.config.plan import Plan
 from farmfed.common.errors import UserError
 from farmfed.common.metrics.calibration import calibration_error
 
-pytest.importorskip("private_set_intersection", reason="The library has no build for this system.")
+pytest.importorskip("tenseal", reason="The vertical extra is not installed.")
 
 from farmfed.vertical import lead
 from farmfed.vertical.links import PartnerLink, simulated_links
