@@ -1,8 +1,8 @@
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 ENV PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1
 # PyPI's own PyTorch for Linux brings several gigabytes of CUDA.
-RUN pip install --index-url https://download.pytorch.org/whl/cpu "torch>=2.9,<2.15" torchvision
+RUN pip install --index-url https://download.pytorch.org/whl/cpu "torch>=2.16,<2.17" torchvision
 COPY . /src
 RUN pip install /src && rm -r /src
 
