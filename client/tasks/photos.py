@@ -18,7 +18,7 @@ from ...common.model.model import Model
 from ...common.model.network.hybrid import network_of
 from ...common.model.network.speed import tuned_for_training
 from ...common.model.trainable import trainable_arrays
-from ...common.parallel import WORKERS, batches, in_parallel
+from ...common.parallel import batches, in_parallel
 from ...common.privacy import policy_of
 from ..consent import DeclinedError
 from ..handlers import SHARED_HANDLERS, dp, ood, readout, review
@@ -93,7 +93,7 @@ class PhotoTask(Task):
         def trunk_outputs(rows: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
             views = rng.integers(len(FLIPS), size=len(rows)) if rng and plan.flips else np.zeros_like(rows)
             wanted = [(self._photos[row], view) for row, view in zip(rows, views.tolist(), strict=True)]
-            shares = batches(wanted, -(-len(wanted) // WORKERS))
+            shares = batches(wanted, extractor.share_of(len(wanted)))
             outputs = in_parallel(lambda share: extractor.maps(*zip(*share, strict=True)), shares)
             return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
 

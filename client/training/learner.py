@@ -32,6 +32,15 @@ def balanced_loss(balance: str, logits: Tensor, labels: Tensor, counts: Tensor) 
     return functional.cross_entropy(logits, labels)
 
 
+def training_precision(device: torch.device, plan: Plan) -> torch.dtype | None:
+    """Return the 16-bit type to train in, or None for float32.
+
+    A table's network is too small to gain from 16 bits, which would blur its linear fit.
+    """
+    is_quicker = plan.layers == "upper" or (device.type == "cuda" and not plan.target)
+    return mixed_precision(device) if is_quicker else None
+
+
 def epoch(split: Split, balance: str, rng: np.random.Generator) -> np.ndarray:
     """Return the training rows of one epoch: shuffled, or drawn so that the classes are equally common."""
     if balance != "sampling" or not len(split.training):
@@ -61,8 +70,7 @@ class NetworkLearner(Learner):
         self._inputs = inputs
         self._start = trained
         self._plan = plan
-        on_gpu = self._device.type == "cuda"
-        self._precision = mixed_precision(self._device) if on_gpu or plan.layers == "upper" else None
+        self._precision = training_precision(self._device, plan)
         self._at_once = FLOAT32_AT_ONCE if plan.layers == "upper" and not self._precision else plan.batch_size
 
     def load(self, arrays: Arrays) -> None:
@@ -87,7 +95,8 @@ class NetworkLearner(Learner):
         passes = (epoch(split, plan.balance, rng) for _ in range(plan.epochs if learning_rate else 1))
         steps = [rows for order in passes for rows in _evenly(order, plan.batch_size)]
 
-        with torch.random.fork_rng():
+        # Left to itself, `fork_rng` would start every card, even one that cannot be used.
+        with torch.random.fork_rng(devices=[self._device] if self._device.type == "cuda" else []):
             torch.manual_seed(rng.integers(2**63))
             for step, rows in enumerate(steps):
                 parts = _evenly(rows, self._at_once)

@@ -11,8 +11,8 @@ from ...io.cache import Cache
 from ...io.console import progress
 from ...model.card import FLIPS
 from ...model.model import Model
-from ...model.network.frozen import FrozenNetwork
-from ...parallel import batches, in_parallel
+from ...model.network.frozen import CUDA_BATCH, FrozenNetwork
+from ...parallel import WORKERS, batches, in_parallel
 from .catalogue import Photo, pixels_of
 from .enhancement import enhanced
 
@@ -28,11 +28,15 @@ class FeatureExtractor:
 
     def __init__(self, model: Model, cache: Cache | None = None, *, keep_maps: bool = False) -> None:
         self._frozen = FrozenNetwork(model)
-        self._features_key = model.features_key
+        self._features_key = self._frozen.features_key
         self._preprocessing = model.card.preprocessing
         self._cache = cache
         self._map_cache = cache if keep_maps else None
-        self.batch_size = 4 if self._frozen.device.type == "cpu" else 32
+        self.batch_size = 4 if self._frozen.device.type == "cpu" else CUDA_BATCH
+
+    def share_of(self, photos: int) -> int:
+        """Return how many of a batch's photos to give each thread. A GPU takes a full batch as quickly as a part."""
+        return -(-photos // WORKERS) if self._frozen.device.type == "cpu" else CUDA_BATCH
 
     def pixels(self, photo: Photo) -> np.ndarray:
         """Return a photo's pixels at the model's size, enhanced if its card says so."""

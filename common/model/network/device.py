@@ -12,6 +12,7 @@ def best_device() -> torch.device:
     """Return the CUDA device if there is one that works, and else the CPU.
 
     PyTorch calls a card available even when its build has no code for it, so the card must pass a trial.
+    It is then held to deterministic kernels, so that a training that is done again gives the same bits.
     """
     if not torch.cuda.is_available():
         return torch.device("cpu")
@@ -23,7 +24,11 @@ def best_device() -> torch.device:
         if "no kernel image" in cause:
             cause = "it is too old, or too new, for this build of PyTorch"
         say(f"Using the CPU, since the graphics card cannot be used: {cause}.")
+        # PyTorch's optimisers ask any available card for its stream, even in a step on the CPU.
+        torch.cuda.is_available = lambda: False
         return torch.device("cpu")
+    # An odd backbone may have a layer with no deterministic kernel, and should still train.
+    torch.use_deterministic_algorithms(True, warn_only=True)
     return torch.device("cuda")
 
 

@@ -21,6 +21,8 @@ from .tracing import trace, tracing
 Pass = Callable[[np.ndarray], list[np.ndarray]]
 """Takes a batch through a part of the network, and returns that part's outputs."""
 
+CUDA_BATCH = 16
+
 # Virtual farms ask for the same one or two models in turn, and preparing a pass takes a second.
 _passes = LRUCache[str, Pass](4)
 _FLOAT32_POOLING = POOLING._replace(mean=lambda x: spatial_mean(x.float()))
@@ -51,12 +53,17 @@ class FrozenNetwork:
 
     @cached_property
     def trunk_key(self) -> str:
-        """A hash that is the same for models with the same trunk."""
-        return self.model.key_of(trunk_names(self.model))
+        """Names what the trunk's output depends on: its weights, and the device, since each rounds in its own way."""
+        return f"{self.device.type} {self.model.key_of(trunk_names(self.model))}"
+
+    @property
+    def features_key(self) -> str:
+        """Names what the features depend on, in the same way."""
+        return f"{self.device.type} {self.model.features_key}"
 
     def run(self, part: Literal["trunk", "upper"], batch: np.ndarray) -> list[np.ndarray]:
         """Take pixels through the trunk, to maps and features, or those maps through the upper part, to features."""
-        key = f"{part} {self.trunk_key if part == 'trunk' else self.model.features_key}"
+        key = f"{part} {self.trunk_key if part == 'trunk' else self.features_key}"
         with tracing:
             if key not in _passes:
                 module = _Half(network_of(self.model), part).eval()
@@ -71,21 +78,33 @@ class FrozenNetwork:
 
 
 def torch_pass(module: nn.Module, device: torch.device) -> Pass:
-    """Prepare a pass in PyTorch. It runs in float16, which keeps eight times more of each feature than bfloat16."""
+    """Prepare a pass in PyTorch. It runs in float16, which keeps eight times more of each feature than bfloat16.
+
+    Every batch is filled up to one size. CUDA chooses its kernels by the size, so a photo's features would else depend
+    on how many others the cache lacked.
+    """
     module = module.to(device)
 
-    def run(batch: np.ndarray) -> list[np.ndarray]:
+    def run_padded(photos: np.ndarray) -> list[np.ndarray]:
         with tracing, torch.inference_mode(), torch.autocast(device.type, torch.float16):
-            return [output.cpu().numpy() for output in module(torch.tensor(batch, device=device))]
+            given = torch.tensor(photos, device=device)
+            padded = given.new_zeros(CUDA_BATCH, *given.shape[1:])
+            padded[: len(photos)] = given
+            return [output[: len(photos)].cpu().numpy() for output in module(padded)]
 
-    return run
+    return _in_parts(run_padded, CUDA_BATCH)
 
 
 def _onnx_pass(module: nn.Module, example: np.ndarray) -> Pass:
     session = session_of(trace(module, torch.tensor(example), "x"))
+    return _in_parts(lambda photo: list(map(np.asarray, session.run(None, {"x": photo}))), 1)
+
+
+def _in_parts(run_part: Pass, size: int) -> Pass:
+    """Make a pass for batches of any size from one for at most `size` photos."""
 
     def run(batch: np.ndarray) -> list[np.ndarray]:
-        results = [session.run(None, {"x": photo[None]}) for photo in batch]
+        results = [run_part(batch[start : start + size]) for start in range(0, len(batch), size)]
         return [np.concatenate(outputs) for outputs in zip(*results, strict=True)]
 
     return run

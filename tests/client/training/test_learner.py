@@ -14,16 +14,40 @@ def test_balanced_sampling_draws_the_classes_alike():
     assert (labels[drawn] == 2).mean() == pytest.approx(0.5, abs=0.05)
 
 
-def test_float16_with_scaled_gradients_learns_as_on_an_older_gpu(monkeypatch):
-    monkeypatch.setattr(learner, "mixed_precision", lambda device: torch.float16)
+def accuracy_after_training(plan):
+    """Train a linear network to tell the sign of its first input."""
     inputs = np.random.default_rng(0).normal(size=(200, 2)).astype(np.float32)
     network = torch.nn.Linear(2, 2)
     split = Split((inputs[:, 0] > 0).astype(int), np.arange(200), np.arange(0))
     start = {name: np.zeros(p.shape, np.float32) for name, p in network.named_parameters()}
-    trainer = learner.NetworkLearner(network, network, lambda rows, _: [inputs[rows]], start, Plan(epochs=5))
+    trainer = learner.NetworkLearner(network, network, lambda rows, _: [inputs[rows]], start, plan)
     trainer.load(start)
     trainer.train(split, 0.05, learner.Correction(), np.random.default_rng(0), lambda _: None)
-    assert (trainer.logits(split.training).argmax(axis=1) == split.labels).mean() > 0.95
+    return (trainer.logits(split.training).argmax(axis=1) == split.labels).mean()
+
+
+def test_float16_with_scaled_gradients_learns_as_on_an_older_gpu(monkeypatch):
+    monkeypatch.setattr(learner, "mixed_precision", lambda device: torch.float16)
+    assert accuracy_after_training(Plan(epochs=5)) > 0.95
+
+
+def test_training_goes_on_beside_a_card_that_cannot_be_started(monkeypatch):
+    def start():
+        raise RuntimeError("CUDA error: out of memory")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", start)
+    monkeypatch.setattr(torch.cuda.random, "_lazy_init", start)
+    monkeypatch.setattr(learner, "best_device", learner.best_device.__wrapped__)
+    assert accuracy_after_training(Plan(epochs=5)) > 0.95
+
+
+def test_a_gpu_trains_photos_in_16_bits_and_tables_in_32(monkeypatch):
+    monkeypatch.setattr(learner, "mixed_precision", lambda device: torch.bfloat16)
+    card = torch.device("cuda")
+    assert learner.training_precision(card, Plan(recipe="paper")) == torch.bfloat16
+    assert learner.training_precision(card, Plan(target="yield", network=True)) is None
 
 
 @pytest.mark.parametrize(("label", "chance"), [(0, 0.6), (1, 1 / 3), (2, 1 / 15)])
