@@ -7,10 +7,13 @@ import numpy as np
 
 from ...common.arrays import Arrays
 from ...common.data.tables.examples import Examples
-from ...common.data.tables.schema import FOLD_JITTER, FOLDS, TOTAL_JITTER, Input, Schema
+from ...common.data.tables.schema import FOLDS, Input, Schema
 from ...common.errors import BadMessageError
-from ...common.metrics import leverage, regression
+from ...common.io.hashing import short_hash
+from ...common.metrics import regression
 from ...common.metrics.gain import Gain
+from ...common.metrics.leverage import stands_out, stands_out_locally
+from ...common.metrics.ranges import marks_passed
 from ...common.metrics.regression import Rows
 from ...common.metrics.review import review_counts
 from ...common.metrics.scores import confusion_counts
@@ -22,6 +25,8 @@ from ...common.protocol.request import ModelRequest
 from ...common.protocol.requests.scoring import ErrorsRequest
 from ...common.protocol.requests.tables import (
     FoldGramsRequest,
+    FoldSizesRequest,
+    FoldsRequest,
     GramRequest,
     LevelCountsRequest,
     LeverageRequest,
@@ -55,15 +60,25 @@ def _model_and_rows(request: ModelRequest, context: Context[TableData]) -> tuple
 
 def _total_rows(request: TotalRequest, context: Context[TableData]) -> tuple[Model, TableRows]:
     model, rows = _model_and_rows(request, context)
-    return model, rows.blurred(context.blur(request, ALL_ROWS if request.blurred else ""), TOTAL_JITTER)
+    return model, rows.blurred(context.blur(request, ALL_ROWS if request.blurred else ""))
 
 
 def _gram(request: GramRequest, context: Context[TableData]) -> Arrays:
     return {"gram": linear.upper_triangle(_total_rows(request, context)[1].gram())}
 
 
+def _fold_sizes(request: FoldSizesRequest, context: Context[TableData]) -> Arrays:
+    _, rows = _model_and_rows(request, context)
+    return {"sizes": np.bincount(rows.folds, even_weights(context.blur(request), len(rows.folds)), FOLDS)}
+
+
+def _blurred_folds(rows: TableRows, request: FoldsRequest, context: Context[TableData]) -> TableRows:
+    # Other sizes get other noise, since the same noise at two strengths could be subtracted.
+    return rows.blurred(context.blur(request, f"{ALL_FOLDS} {request.fold_sizes}"), request.fold_sizes)
+
+
 def _fold_grams(request: FoldGramsRequest, context: Context[TableData]) -> Arrays:
-    rows = _model_and_rows(request, context)[1].blurred(context.blur(request, ALL_FOLDS), FOLD_JITTER)
+    rows = _blurred_folds(_model_and_rows(request, context)[1], request, context)
     return {"grams": linear.upper_triangle(rows.fold_grams())}
 
 
@@ -76,34 +91,44 @@ def _logistic_gradient(request: LogisticGradientRequest, context: Context[TableD
 def _logistic_sums(request: LogisticSumsRequest, context: Context[TableData]) -> Arrays:
     model, rows = _model_and_rows(request, context)
     fits = _attached(context, "fits", (FOLDS, model.card.outputs - 1, rows.schema.width + 1))
-    learnt = rows.blurred(context.blur(request, ALL_FOLDS), FOLD_JITTER)
+    learnt = _blurred_folds(rows, request, context)
     sums = logistic.logistic_sums(learnt.terms, rows.labels, rows.folds, fits, learnt.weights)
-    # The folds' jitter would favour too high a penalty. Spread evenly, the held-out loss needs only that of a total.
-    scored = rows.blurred(context.blur(request, ALL_ROWS), TOTAL_JITTER)
+    # The folds' jitter would favour too high a penalty. So the held-out loss is a total over all folds, with its blur.
+    scored = rows.blurred(context.blur(request, ALL_ROWS))
     logits = scored.held_out_outputs(logistic.contrasts(model.card.outputs) @ fits)
     sums["losses"][:, 1] = logistic.log_loss(logits, rows.labels, scored.weights) / FOLDS
     return sums
 
 
 def _leverage(request: LeverageRequest, context: Context[TableData]) -> Arrays:
-    if context.cohort_number(request.plan, request.cohort):
-        return {"objections": np.ones(1, np.int64)}
+    objects = bool(context.cohort_number(request.plan, request.cohort)) or _has_exposed_row(request, context)
+    return {"objects": _on_any_farm(np.array(objects), request, context)}
+
+
+def _has_exposed_row(request: LeverageRequest, context: Context[TableData]) -> bool:
     _, rows = _model_and_rows(request, context)
     columns = np.hstack([rows.terms, rows.targets])
+    if "whitening" not in context.attached:
+        return stands_out_locally(columns)
     whitening = _attached(context, "whitening", (columns.shape[1] + 1,) * 2)
-    objects = (
-        (leverage.leverages(columns, whitening) > leverage.HIGH_LEVERAGE).any()
-        or leverage.rests_on_few(columns, context.cohort(request).roster.examples)
-        or leverage.has_lone_row(columns, rows.gram())
-    )
-    return {"objections": np.array([objects], np.int64)}
+    return stands_out(columns, whitening, context.cohort(request).roster.examples)
+
+
+def _on_any_farm(holds: np.ndarray, request: LeverageRequest | TableReviewRequest, context: Context) -> np.ndarray:
+    """Blind truth values, so that their total shows only whether each holds on some farm."""
+    about = f"{request.kind} {request.model} {holds.shape} {short_hash(context.payload)}"
+    return context.cohort(request).blinder(about).threshold_part(holds.astype(np.int64), 1)
 
 
 def _level_counts(request: LevelCountsRequest, context: Context[TableData]) -> Arrays:
     _, rows = _model_and_rows(request, context)
-    terms = rows.terms[context.blur(request).counted(rows.labels)]
-    levels = (terms[:, start : start + one.width].sum(axis=0) for one, start in rows.schema.starts() if one.levels)
-    return {"counts": np.array([count for each in levels for count in (len(terms) - each.sum(), *each)], np.int64)}
+    is_counted = context.blur(request).counted(rows.labels)
+    counts = {}
+    for place, (column, start) in enumerate(rows.schema.starts()):
+        if column.levels:
+            levels = is_counted @ rows.terms[:, start : start + column.width]
+            counts[str(place)] = np.array([is_counted.sum() - levels.sum(), *levels], np.int64)
+    return counts
 
 
 def _errors(request: ErrorsRequest, context: Context[TableData]) -> Arrays:
@@ -139,8 +164,9 @@ def _review(request: TableReviewRequest, context: Context[TableData]) -> Arrays:
         sums = regression.error_sums(shared[:, 0], actual, weights, counted) | {"comparison": comparison}
         gain = regression.gain_from(comparison, rows.schema.target)
     context.callbacks.on_gain(gain)
-    ranges = [regression.range_counts(rows.terms[:, start]) for _, start in rows.schema.starts()]
-    return sums | {"ranges": np.array(ranges)}
+    if passed := [marks_passed(rows.terms[:, start], request.rows) for _, start in rows.schema.ranged()]:
+        sums["ranges"] = _on_any_farm(np.array(passed), request, context)
+    return sums
 
 
 def _own_ridge(rows: TableRows, *, by_folds: bool) -> np.ndarray:
@@ -200,6 +226,7 @@ def _unit_notice(values: np.ndarray, column: Input, all_rows: int) -> str | None
 
 HANDLERS: Handlers = {
     GramRequest: _gram,
+    FoldSizesRequest: _fold_sizes,
     FoldGramsRequest: _fold_grams,
     LeverageRequest: _leverage,
     LevelCountsRequest: _level_counts,

@@ -45,7 +45,8 @@ def _column_moments(request: ColumnMomentsRequest, context: Context[TableData]) 
 def _leakage(request: LeakageRequest, context: Context[TableData]) -> Arrays:
     card = ModelCard.of_table(request.table, request.classes, request.plan.aliases)
     split = context.task.split(card, request.plan)
-    rows = split.labels >= 0
+    is_known = split.labels >= 0
+    rows = slice(None) if is_known.all() else is_known  # A slice copies nothing.
     targets = np.eye(card.outputs)[split.labels[rows]] if split.targets is None else split.targets[rows]
     weights = even_weights(context.blur(request), len(targets))
     terms = context.task.terms(card)

@@ -9,10 +9,11 @@ from ..data.tables.headings import heading_key
 from ..data.tables.schema import Input
 from ..io.console import say
 from ..model.linear import centred, gram_of
-from .leverage import SPARE_ROWS
 
 UNEXPLAINED = 2e-4
 """A copy leaves at most this share of the target's variance unexplained, which allows for rounding in other units."""
+SPARE_ROWS = 10
+"""With fewer rows than this beyond the terms, an exact fit could be chance."""
 
 
 def is_copy(gram: np.ndarray, terms: int) -> bool:
@@ -27,9 +28,10 @@ def is_copy(gram: np.ndarray, terms: int) -> bool:
 
 def is_copy_in(column: Input, terms: np.ndarray, targets: np.ndarray) -> bool:
     """Do as `is_copy` for rows that are at hand. A column with gaps is also judged by the rows that have it."""
-    return any(
-        is_copy(gram_of(terms[rows], targets[rows]), column.width) for rows in (slice(None), filled(column, terms))
-    )
+    if is_copy(gram_of(terms, targets), column.width):
+        return True
+    is_filled = filled(column, terms)
+    return not is_filled.all() and is_copy(gram_of(terms[is_filled], targets[is_filled]), column.width)
 
 
 def copy_votes(column: Input, terms: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -59,7 +61,7 @@ def is_voted_copy(votes: np.ndarray) -> bool:
 
 def filled(column: Input, terms: np.ndarray) -> np.ndarray:
     """Return a mask of the rows in which a column's terms say anything of its cell."""
-    return np.count_nonzero(terms[:, : column.width - column.marks_missing], axis=1) > 0
+    return terms[:, : column.width - column.marks_missing].any(axis=1)
 
 
 def explains(gram: np.ndarray, given: np.ndarray, wanted: np.ndarray) -> bool:

@@ -4,27 +4,38 @@ If some mix of the terms is zero in all rows but one, the Gram matrix times that
 If the mix is zero in all but k rows, one of them has a leverage of 1 / k or more.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..limits import MIN_GROUP_SIZE
 
 HIGH_LEVERAGE = 0.4
 """Lies between that of a pair of rows and that of a category's five, with room for the blur."""
-FAINT = 0.1
+FAINT = 0.5
 """A blurred Gram matrix cannot tell a sum of squares below this from none."""
-SPARE_ROWS = 10
-"""With fewer rows than this beyond the terms, an exact fit could be chance."""
+ROUNDING = 1e-13
+"""A mix that is shorter than this share of the longest is zero but for floating point."""
 
 
-def whitening_of(blurred_gram: np.ndarray, jitter: float) -> np.ndarray:
-    """Return the matrix that maps a row to a vector whose squared length is its leverage among all farms' rows.
+class Whitening(NamedTuple):
+    """What a blurred Gram matrix tells of the rows' leverages."""
+
+    matrix: np.ndarray
+    """Maps a row to a vector whose squared length is its leverage among all farms' rows."""
+    faint_mixes: int
+    """How many mixes of the terms are all but zero in every row. A row could stand out along one and not be seen."""
+
+
+def whitening_of(blurred_gram: np.ndarray, jitter: float) -> Whitening:
+    """Whiten the rows behind a Gram matrix.
 
     Args:
         blurred_gram: The Gram matrix of those rows, with weights and jitter.
         jitter: What the jitter adds to its diagonal, other than for the column of ones.
     """
     eigenvalues, eigenvectors = np.linalg.eigh(blurred_gram - jitter * np.diag(np.arange(len(blurred_gram)) > 0))
-    return eigenvectors / np.sqrt(eigenvalues.clip(FAINT))
+    return Whitening(eigenvectors / np.sqrt(eigenvalues.clip(FAINT)), int((eigenvalues < FAINT).sum()))
 
 
 def leverages(columns: np.ndarray, whitening: np.ndarray) -> np.ndarray:
@@ -34,18 +45,24 @@ def leverages(columns: np.ndarray, whitening: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", whitened, whitened)
 
 
-def has_lone_row(columns: np.ndarray, gram: np.ndarray) -> bool:
-    """Tell whether one row alone breaks a relation among a farm's columns, by too little to show through blur."""
-    eigenvalues, eigenvectors = np.linalg.eigh(gram)
-    is_real = eigenvalues > 1e-14 * eigenvalues[-1]
-    is_faint = is_real & (eigenvalues < 2 * FAINT)
-    if len(columns) < is_real.sum() + SPARE_ROWS or not is_faint.any():
-        return False
-    whitening = eigenvectors / np.sqrt(np.where(is_real, eigenvalues, np.inf))
-    is_lone = leverages(columns, whitening) > 0.99
-    return bool((leverages(columns[is_lone], whitening[:, is_faint]) > 0.5).any())
+def stands_out(columns: np.ndarray, whitening: np.ndarray, all_rows: int) -> bool:
+    """Tell whether an exact sum of `all_rows` would come too close to one of these standardised rows.
+
+    It would if the row has a high leverage, or if one of its values holds as much of a column's variance as it does
+    where fewer than five rows differ from the rest.
+    """
+    most_of_a_column = all_rows / MIN_GROUP_SIZE
+    # In a large table, nearly every row is too short for either.
+    shortest = min(HIGH_LEVERAGE / np.linalg.norm(whitening, 2) ** 2 - 1, most_of_a_column)
+    suspects = columns[np.einsum("ij,ij->i", columns, columns) > shortest]
+    return bool((leverages(suspects, whitening) > HIGH_LEVERAGE).any() or (suspects**2 > most_of_a_column).any())
 
 
-def rests_on_few(standardised: np.ndarray, all_rows: int) -> bool:
-    """Tell whether a value holds as much of its column's variance as it would if under five differed from the rest."""
-    return bool(np.abs(standardised).max(initial=0) ** 2 > all_rows / MIN_GROUP_SIZE)
+def stands_out_locally(columns: np.ndarray) -> bool:
+    """Tell whether a row has a high leverage among these rows alone, however faint the mix that singles it out.
+
+    More rows can only lower a leverage. So if none is high here, none is among all farms' rows.
+    """
+    directions, lengths, _ = np.linalg.svd(np.column_stack([np.ones(len(columns)), columns]), full_matrices=False)
+    is_real = lengths > ROUNDING * lengths.max(initial=0)
+    return bool((np.square(directions[:, is_real]).sum(axis=1) > HIGH_LEVERAGE).any())

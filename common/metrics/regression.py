@@ -14,8 +14,6 @@ Rows = slice | np.ndarray
 
 MISS_BINS = np.geomspace(1e-6, 100, 1024)
 """The upper edges of a histogram of absolute errors."""
-RANGE_EDGES = np.sinh(np.linspace(-8, 8, 257))
-"""The edges of a histogram of an input's standardised values."""
 SCATTER_CELLS = 24
 SCATTER_REACH = 3
 """The plot of predicted against actual values has that many cells a side, to this many spreads from the mean."""
@@ -91,18 +89,3 @@ def gain_from(comparison: np.ndarray, target: Input) -> Gain:
         shared=shared,
         is_clear=rows > 10 and abs(own - joint) > 1.96 * noise + 1e-6,
     )
-
-
-def range_counts(standardised: np.ndarray) -> np.ndarray:
-    """Count a farm's lowest and highest value of an input in the bins of `RANGE_EDGES`."""
-    ends = [standardised.min(), standardised.max()] if len(standardised) else []
-    bins = (np.arcsinh(ends) + 8) * (len(RANGE_EDGES) - 1) / 16
-    return np.bincount(bins.clip(0, len(RANGE_EDGES) - 2).astype(int), minlength=len(RANGE_EDGES) - 1).astype(np.int64)
-
-
-def range_of(counts: np.ndarray, column: Input) -> tuple[float, float] | None:
-    """Return an input's range from its `range_counts`. It ends at bins' edges, which are no row's own value."""
-    if not len(used := np.flatnonzero(counts)):
-        return None
-    low, high = column.mean + column.scale * (RANGE_EDGES[[used[0], used[-1] + 1]] + [-1e-6, 1e-6])
-    return float(low), float(high)

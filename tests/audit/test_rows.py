@@ -12,6 +12,10 @@ from records import harvests
 from farmfed.client.context import Context
 from farmfed.client.protection.batches import Batches
 from farmfed.client.protection.blur import Blur
+from farmfed.common.data.tables.examples import hash64
+from farmfed.common.errors import UserError
+from farmfed.common.metrics.ranges import range_marks
+from farmfed.common.secagg.blinding import PRIME
 
 EXACT = 0.01
 
@@ -25,8 +29,8 @@ def is_control(request, monkeypatch):
 
 
 @pytest.fixture
-def server(tmp_path, monkeypatch):
-    return KeepingServer(tmp_path, monkeypatch)
+def server(tmp_path):
+    return KeepingServer(tmp_path)
 
 
 def lone_rows(gram, rows):
@@ -63,6 +67,11 @@ def miss(estimate, row):
     return min(np.linalg.norm((sign * estimate - row)[1:]) for sign in (1, -1)) / np.linalg.norm(row[1:])
 
 
+def distances_from_span(rows, span):
+    """Return how far each row lies from the span of some orthonormal columns, as a share of its length."""
+    return np.linalg.norm(rows - rows @ span @ span.T, axis=1) / np.linalg.norm(rows, axis=1)
+
+
 def lost_farms_classes(whole, without):
     """Estimate a lost farm's count of the second of two classes, from each cohort's size and its first gradients."""
     counts = [len(run.columns()) * (1 + run.gram()[0, -1] / run.gram()[0, 0]) / 2 for run in (whole, without)]
@@ -72,6 +81,15 @@ def lost_farms_classes(whole, without):
 def trials(rows=300):
     """Make records in which each variety has six rows, so that many are alone in their fold."""
     return harvests(rows).assign(variety=[f"kind {number // 6}" for number in range(rows)])
+
+
+def with_tests(frame, tests):
+    return frame.assign(**{f"test {n}": harvests(len(frame), n + 1).rain for n in range(tests)})
+
+
+def numbers_in(run, rows):
+    """Keep of each row the terms that are numbers."""
+    return rows[:, [1 + start for _, start in run.model.card.columns.ranged()]]
 
 
 def graded(frame):
@@ -88,7 +106,7 @@ def graded(frame):
     ids=["groups", "network", "classes"],
 )
 def test_a_row_that_is_alone_in_its_fold(server, is_control, frame, keys):
-    run = server.run(frame, by="site", **keys)
+    run = server.run(frame, **keys)
     errors = lone_rows_of_folds(run, run.fold_grams())
     assert len(errors) > 50
     assert recovered(errors) == (len(errors) if is_control else 0)
@@ -96,7 +114,7 @@ def test_a_row_that_is_alone_in_its_fold(server, is_control, frame, keys):
 
 
 def test_a_number_takes_no_sum_over_a_fold_by_default(server):
-    run = server.run(trials(), by="site")
+    run = server.run(trials())
     assert run.fold_grams() is None
     assert not len(lone_rows(run.gram(), run.columns()))
 
@@ -105,9 +123,42 @@ def test_a_number_takes_no_sum_over_a_fold_by_default(server):
 def test_a_row_that_is_alone_in_its_fold_in_many_runs(server, is_control, monkeypatch):
     if is_control:
         monkeypatch.setattr("farmfed.client.protection.table_rows.LASTING_JITTER", 0)
-    runs = [server.run(trials(120), by="site", hold_out_by=["year"]) for _ in range(12)]
+    frame = with_tests(trials(180), 6)
+    runs = [server.run(frame, hold_out_by=["year"]) for _ in range(8)]
     grams = np.mean([in_units_of(runs[0], run, run.fold_grams()) for run in runs], axis=0)
-    assert (lone_rows_of_folds(runs[0], grams)[:, -1].std() < 0.45) == is_control
+    rows, folds = runs[0].columns(), runs[0].folds()
+    errors = [
+        grams[fold, term] - lone[0]
+        for fold, term in np.ndindex(grams.shape[:2])
+        if len(lone := rows[(folds == fold) & (rows[:, term] == 1)]) == 1
+    ]
+    error = np.sqrt(np.mean(numbers_in(runs[0], np.array(errors)) ** 2))
+    # One run leaves a variance of 1, of which a third lasts through any number of runs. So eight should leave
+    # 1/3 + 2/3 / 8, an error of 0.65, and about 0.4 if none lasted. These 550 cells measure it to about 0.02.
+    assert (error > np.sqrt(1 / 3)) != is_control
+
+
+def with_a_new_season(rows):
+    """Make records whose first fold has only these few rows, when whole years are held out."""
+    frame = with_tests(harvests(900), 12).drop(columns="variety")
+    first = 2025 - hash64("") % 5
+    return frame.assign(year=but_for(first - 1 - frame.index % 4, rows, first))
+
+
+@pytest.mark.parametrize("is_control", [True, False])
+@pytest.mark.parametrize("as_target", [pd.DataFrame, graded], ids=["number", "classes"])
+def test_the_only_row_of_a_fold(server, is_control, as_target, monkeypatch):
+    if is_control:
+        monkeypatch.setattr("farmfed.server.stages.tables.fit._fold_sizes", lambda *_: (180,) * 5)
+    run = server.run(as_target(with_a_new_season([7])), hold_out_by=["year"], penalty=1)
+    gram = run.fold_grams()[0]
+    error = np.sqrt(np.mean(numbers_in(run, gram[:1] / gram[0, 0] - run.columns()[7]) ** 2))
+    assert error < 0.15 if is_control else error > 0.5
+
+
+def test_a_network_is_not_scored_on_a_few_rows(server):
+    with pytest.raises(UserError, match="Fewer than 5 rows would be held out"):
+        server.run(with_a_new_season(range(4)), hold_out_by=["year"], network=True, rounds=1)
 
 
 def but_for(values, rows, other):
@@ -123,39 +174,87 @@ STANDING_OUT = {
         soil=but_for(BASE.variety == "Comet", [7], BASE.variety[7] != "Comet").map({True: "clay", False: "loam"})
     ),
     "numbers that differ slightly once": BASE.assign(water=but_for(BASE.rain, [7], BASE.rain[7] + 1)),
+    "numbers that differ slightly once, on a small farm": BASE.assign(
+        water=but_for(BASE.rain, [7], BASE.rain[7] + 1), site=but_for(BASE.site, range(9), "west")
+    ),
     "numbers that differ by a gap": BASE.assign(water=but_for(BASE.rain, [7], None)),
-    "as many terms as rows": BASE[:12].assign(**{f"test {n}": harvests(12, n + 1).rain for n in range(9)}),
+    "as many terms as rows": with_tests(BASE[:12], 9),
 }
 
 
 @pytest.mark.parametrize("case", STANDING_OUT)
 def test_a_row_that_a_mix_of_terms_singles_out_of_the_total(server, is_control, case):
-    run = server.run(STANDING_OUT[case], by="site")
+    run = server.run(STANDING_OUT[case])
     errors = lone_rows(run.gram(), run.columns())
     assert len(errors)
     assert recovered(errors) == (len(errors) if is_control else 0)
 
 
 @pytest.mark.parametrize(
-    "frame",
+    ("frame", "few"),
     [
-        BASE.assign(variety=but_for(BASE.variety, range(4), "Heirloom")),
-        BASE.assign(lime=but_for([2.0] * 300, range(4), 3.5)),
+        (BASE.assign(variety=but_for(BASE.variety, range(4), "Heirloom")), [0, 1, 2, 3]),
+        (BASE.assign(lime=but_for([2.0] * 300, range(4), 3.5)), [0, 1, 2, 3]),
+        (BASE.assign(water=BASE.rain + BASE.index.isin([0, 3])), [0, 3]),
+        (BASE.assign(harvest=BASE.rain + 100 * BASE.nitrogen + (BASE.index == 7)), [7]),
     ],
-    ids=["the rest", "a number"],
+    ids=["the rest", "a number", "numbers that differ slightly", "a target that nearly follows a rule"],
 )
-def test_the_sum_of_four_rows(server, is_control, frame):
-    run = server.run(frame, by="site")
+def test_the_sum_of_a_few_rows(server, is_control, frame, few):
+    run = server.run(frame)
     rows = run.columns()
-    mix = np.linalg.pinv(rows, rcond=1e-9)[:, :4].sum(axis=1)
-    assert (abs(run.gram() @ mix - rows[:4].sum(axis=0)).max() < EXACT) == is_control
+    mix = np.linalg.pinv(rows, rcond=1e-9)[:, few].sum(axis=1)
+    assert (abs(run.gram() @ mix - rows[few].sum(axis=0)).max() < EXACT) == is_control
+
+
+@pytest.mark.parametrize("is_control", [True, False])
+def test_the_five_rows_of_a_category_from_an_exact_sum_and_blurred_ones(server, is_control, monkeypatch):
+    if is_control:
+        monkeypatch.setattr("farmfed.client.protection.table_rows.JITTER", 0)
+    frame = with_tests(BASE, 12).assign(variety=but_for(BASE.variety, range(5), "Heirloom"))
+    runs = [server.run(frame) for _ in range(4)]
+    assert runs[0].is_exact()
+    rows = runs[0].columns()
+    mix = np.linalg.pinv(rows, rcond=1e-9)[:, :5].sum(axis=1)
+    sums = [in_units_of(runs[0], run, gram) @ mix for run in runs for gram in run.grams()]
+    # With weights alone, five sums would span the rows, and so confirm a guess at any of them.
+    errors = distances_from_span(rows[:5], np.linalg.svd(sums, full_matrices=False)[2].T)
+    assert errors.max() < EXACT if is_control else errors.min() > 0.25
+
+
+@pytest.fixture(params=["control", "product"])
+def is_unblinded(request, monkeypatch):
+    if request.param == "control":
+        monkeypatch.setattr("farmfed.client.handlers.table_fit._on_any_farm", lambda holds, *_: 1 * holds[..., None])
+    return request.param == "control"
+
+
+def test_the_only_row_of_a_farm_from_the_ranges(server, is_unblinded):
+    frame = with_tests(BASE, 6).drop(columns="variety")
+    run = server.run(frame.assign(site=but_for(frame.site, [7], "west")))
+    # The marks that all four farms pass end at the row.
+    passed = (run.totals("ranges")[0][..., 0] % PRIME == 4).sum(axis=2)
+    estimate = np.r_[0, range_marks(len(frame))][passed] @ [-1, 1]
+    errors = abs(estimate - numbers_in(run, run.columns())[7])
+    assert errors.max() < 0.15 if is_unblinded else errors.mean() > 0.5
+
+
+def test_whether_a_new_farm_has_a_row_that_stands_out(server, is_unblinded):
+    frame = BASE.drop(columns="variety")
+    server.run(frame)
+    guesses = []
+    for farm, rain in {"west": 1000, "far west": 10**5}.items():
+        new = frame[:30].assign(site=farm, rain=but_for(frame.rain[:30], [7], rain))
+        # The three others object, since this is not their first cohort.
+        guesses.append(server.run(pd.concat([frame, new])).totals("objects")[0].item() % PRIME - 3)
+    assert guesses == [0, 1] if is_unblinded else not {0, 1} & set(guesses)
 
 
 def test_a_row_of_a_class_that_is_too_rare(server, is_control, monkeypatch):
     if is_control:
         monkeypatch.setattr("farmfed.client.handlers.table_schema.class_numbers", lambda labels, _: [0] * len(labels))
     frame = graded(BASE)
-    run = server.run(frame.assign(harvest=but_for(frame.harvest, [7], "ruined")), by="site")
+    run = server.run(frame.assign(harvest=but_for(frame.harvest, [7], "ruined")))
     # An exact Gram matrix has the sums of the other rows, about the means that the moments gave.
     rows = run.columns()
     others = np.delete(rows, 7, axis=0).sum(axis=0)
@@ -167,29 +266,27 @@ def test_a_row_of_a_class_that_is_too_rare(server, is_control, monkeypatch):
 def test_a_row_that_only_one_of_two_runs_has(server, is_control, frame, change):
     frames = [frame.drop(columns="variety"), frame.drop(columns="variety").drop(7)]
     order = -1 if change == "added" else 1
-    with_row, without = [server.run(one, by="site") for one in frames[::order]][::order]
+    with_row, without = [server.run(one) for one in frames[::order]][::order]
     error = miss(changed_row([with_row], [without]), with_row.columns()[7])
     assert error < EXACT if is_control else error > 0.5
 
 
 def test_the_rows_of_an_added_batch(server, is_control):
-    frame = BASE.assign(**{f"test {n}": harvests(300, n + 1).rain for n in range(12)}).drop(columns="variety")
+    frame = with_tests(BASE, 12).drop(columns="variety")
     batch = [0, 3, 6, 9, 12]
-    without, whole = server.run(frame.drop(batch), by="site"), server.run(frame, by="site")
+    without, whole = server.run(frame.drop(batch)), server.run(frame)
     difference = whole.gram() - in_units_of(whole, without, without.gram())
     # The difference's five main directions would span the rows, and so confirm a guess at any of them.
-    span = np.linalg.eigh(difference)[1][:, -5:]
-    rows = whole.columns()[batch]
-    errors = np.linalg.norm(rows - rows @ span @ span.T, axis=1) / np.linalg.norm(rows, axis=1)
+    errors = distances_from_span(whole.columns()[batch], np.linalg.eigh(difference)[1][:, -5:])
     assert errors.max() < EXACT if is_control else errors.min() > 0.25
 
 
 def test_a_lost_farms_class_counts(server, is_control):
     frame = graded(harvests(600)).drop(columns="variety").assign(site=[f"farm {number % 10}" for number in range(600)])
-    whole = server.run(frame, by="site", penalty=1)
+    whole = server.run(frame, penalty=1)
     errors = []
     for farm in frame.site.unique()[:5]:
-        without = server.run(frame[frame.site != farm], by="site", penalty=1)
+        without = server.run(frame[frame.site != farm], penalty=1)
         errors.append(lost_farms_classes(whole, without) - (frame.harvest[frame.site == farm] == "poor").sum())
     # Guessing from the overall shares misses by the binomial spread of the farm's 60 rows.
     assert np.abs(errors).max() < EXACT if is_control else np.linalg.norm(errors) / np.sqrt(5) > np.sqrt(60 / 4)

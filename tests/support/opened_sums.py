@@ -1,32 +1,37 @@
-"""A server that keeps every sum that it opens, over runs with the same farms."""
+"""Reading a table's Gram matrices from the audit's transcripts, over runs with the same farms."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from records import learnt, saved
+from audit import Transcript, transcript_of
+from records import saved
 
 from farmfed.common.config.plan import Plan
 from farmfed.common.data.tables.examples import examples_in
 from farmfed.common.data.tables.table import read_table
 from farmfed.common.data.tables.terms import numbers_of, terms_of
 from farmfed.common.model.linear import from_upper_triangle
-from farmfed.server.aggregation.federation import Federation
-from farmfed.server.checkpoint import RunFolder
+from farmfed.simulation.data.source import Source
+from farmfed.simulation.simulate import partition_data
 
 
 @dataclass
 class Run:
     path: Path
     plan: Plan
-    model: object
-    summary: dict
-    sums: list
-    """Each request with its total."""
+    transcript: Transcript
+
+    @property
+    def model(self):
+        return self.transcript.model
 
     def totals(self, name):
-        return [total[name] for _, total in self.sums if name in total]
+        return [one.total[name] for one in self.transcript.sums if name in one.total]
+
+    def is_exact(self):
+        """Tell whether the fit rests on sums without blur."""
+        return any(self.transcript.opened(kind, blurred=False) for kind in ("gram", "logistic_gradient"))
 
     def columns(self, path=None):
         """Return the true rows as the run's Gram matrices have them: a one, the terms and the target."""
@@ -51,6 +56,10 @@ class Run:
         grams[:, -1, -1] = grams[:, 0, 0]
         return grams.sum(axis=0) / 4 - grams
 
+    def grams(self):
+        """Return each Gram matrix of all rows that was opened, exact or blurred."""
+        return from_upper_triangle(np.unique(self.totals("gram"), axis=0))
+
     def gram(self):
         """Return the best Gram matrix of all rows."""
         if self.model.card.classes or not self.totals("gram"):
@@ -59,35 +68,15 @@ class Run:
 
 
 class KeepingServer:
-    def __init__(self, folder, monkeypatch):
-        self.folder = folder
-        self._sums = []
+    def __init__(self, folder):
+        self._folder = folder
         self._runs = 0
-        add_up, open_folder, remove = Federation.sum, RunFolder.__init__, shutil.rmtree
 
-        def kept(federation, requests, *given, **named):
-            total = add_up(federation, requests, *given, **named)
-            self._sums.append((next(iter(requests.values())), total.value))
-            return total
-
-        def with_the_same_farms(run_folder, *given, **named):
-            open_folder(run_folder, *given, **named)
-            run_folder.virtual_farms = self.folder / "farms"
-
-        monkeypatch.setattr(Federation, "sum", kept)
-        monkeypatch.setattr(RunFolder, "__init__", with_the_same_farms)
-        monkeypatch.setattr(
-            shutil, "rmtree", lambda path, **named: path == self.folder / "farms" or remove(path, **named)
-        )
-
-    def run(self, frame, **keys):
+    def run(self, frame, by="site", **keys):
         """Learn from these rows. Each run is a cohort of its own, as if some farm's data had changed."""
         self._runs += 1
-        self._sums = []
-        self.folder.mkdir(exist_ok=True)
-        path = saved(frame, self.folder / f"rows-{self._runs}.csv")
-        keys = {"target": "harvest", "held_out": 0.1 + self._runs / 1000} | keys
-        model, summary = learnt(path, out=self.folder / f"run-{self._runs}", **keys)
-        if by := keys.pop("by", None):
-            keys["exclude"] = [*keys.get("exclude", ()), by]
-        return Run(path, Plan(**keys), model, summary, self._sums)
+        path = saved(frame, self._folder / f"rows-{self._runs}.csv")
+        keys = {"target": "harvest", "held_out": 0.1 + self._runs / 1000, "farms": frame[by].nunique()} | keys
+        data = partition_data(Source(path, None, 1, by, None), Plan(**keys))
+        out, homes = self._folder / f"run-{self._runs}", self._folder / "homes"
+        return Run(path, data.plan, transcript_of(data.tasks(homes), data.plan, out, homes))

@@ -10,10 +10,8 @@ Heading = Annotated[str, StringConstraints(min_length=1, max_length=255)]
 InputKind = Literal["number", "date", "category"]
 
 FOLDS = 5
-TOTAL_JITTER = 1.0
-"""A blurred sum over all rows has the noise of this many rows in each term."""
-FOLD_JITTER = FOLDS * TOTAL_JITTER
-"""The noise of all the folds together, so that each has as much as a total."""
+JITTER = 1.0
+"""A blurred sum, over all rows or over a fold, has the noise of this many rows in each term."""
 LASTING_JITTER = 1 / 3
 """The share of that noise that is the same in every run."""
 MAX_TERMS = 1000
@@ -78,3 +76,7 @@ class Schema(BaseModel):
     def starts(self) -> list[tuple[Input, int]]:
         """Return each input with the index of its first term."""
         return list(zip(self.inputs, accumulate((column.width for column in self.inputs), initial=0), strict=False))
+
+    def ranged(self) -> list[tuple[Input, int]]:
+        """Do as `starts`, for the inputs that have a range: the numbers and the dates."""
+        return [(column, start) for column, start in self.starts() if column.kind != "category"]

@@ -4,8 +4,9 @@ from pydantic import Field
 
 from ...class_names import MAX_CLASSES
 from ...data.tables.schema import FOLDS, MAX_TERMS, Input, Schema
-from ...metrics.regression import RANGE_EDGES
+from ...metrics.ranges import range_marks
 from ...model.card import ModelCard
+from ...secagg.blinding import PRIME
 from ..request import ModelRequest, Scope, SumRequest
 from ..specs import ArraySpec, ArraySpecs, Honest
 from .scoring import LOSSES, error_specs, review_specs
@@ -81,25 +82,47 @@ class LogisticGradientRequest(TotalRequest):
 
 
 class LeverageRequest(ModelRequest, TableSumRequest):
-    """Give 1 to object to an exact total: in a later cohort, or if a row stands out under the attached `whitening`."""
+    """Ask whether any farm objects to an exact total. The reply is a `Blinder.threshold_part`, which hides how many do.
+
+    A farm objects in a later cohort, or if one of its rows stands out: among all rows by the attached `whitening`,
+    or without that among its own.
+    """
 
     kind = "leverage"
 
     def reply_specs(self, scope: Scope) -> ArraySpecs:
-        return {"objections": ArraySpec.of_counts((1,), scope.farms)}
+        return {"objects": _on_any_farm((), scope)}
 
 
 class LevelCountsRequest(ModelRequest, TableSumRequest):
-    """For each category input in turn, count the rows with none of its levels, and then those with each."""
+    """For each category input, named by its place, count the rows with none of its levels, and then those with each."""
 
     kind = "level_counts"
 
     def reply_specs(self, scope: Scope) -> ArraySpecs:
-        size = sum(column.width + 1 for column in scope.model(self.model).card.columns.inputs if column.levels)
-        return {"counts": ArraySpec.of_counts((size,), scope.examples, axes=())}
+        inputs = enumerate(scope.model(self.model).card.columns.inputs)
+        return {
+            str(place): ArraySpec.of_counts((one.width + 1,), scope.examples) for place, one in inputs if one.levels
+        }
 
 
-class FoldGramsRequest(ModelRequest, TableSumRequest):
+class FoldSizesRequest(ModelRequest, TableSumRequest):
+    """Count each fold's rows."""
+
+    kind = "fold_sizes"
+
+    def reply_specs(self, scope: Scope) -> ArraySpecs:
+        return {"sizes": ArraySpec((FOLDS,), 2 * scope.examples, 1e-3)}
+
+
+class FoldsRequest(ModelRequest, TableSumRequest):
+    """A sum over each fold, which is always blurred."""
+
+    fold_sizes: tuple[float, ...] = Field(min_length=FOLDS, max_length=FOLDS)
+    """The total of a `FoldSizesRequest`. The fewer rows a fold has, the more jitter each of them takes."""
+
+
+class FoldGramsRequest(FoldsRequest):
     """Return the upper triangle of `linear.gram_of` each fold's blurred rows."""
 
     kind = "fold_grams"
@@ -111,7 +134,7 @@ class FoldGramsRequest(ModelRequest, TableSumRequest):
         return {"grams": ArraySpec((FOLDS, size), 4 * scope.examples, step, honest=Honest.SIMILAR)}
 
 
-class LogisticSumsRequest(ModelRequest, TableSumRequest):
+class LogisticSumsRequest(FoldsRequest):
     """Return `logistic.logistic_sums` of the blurred rows at the attached `fits`, with held-out losses averaged."""
 
     kind = "logistic_sums"
@@ -128,7 +151,7 @@ class LogisticSumsRequest(ModelRequest, TableSumRequest):
 
 
 class TableReviewRequest(ModelRequest, TableSumRequest):
-    """Score a table's model beside the farm's own, and count each input's lowest and highest value in bins.
+    """Score a table's model beside the farm's own, and test which `ranges.marks_passed` on any farm.
 
     With attached `fits`, each fold is scored by the fit that left it out. With a `leverage`, the model scores the rows
     that it learnt from, with errors as large as if each had been held out. With neither, it scores the first fold.
@@ -137,7 +160,7 @@ class TableReviewRequest(ModelRequest, TableSumRequest):
     kind = "table_review"
     sums = "scores"
 
-    rows: int = Field(ge=1)
+    rows: int = Field(ge=1, lt=2**63)
     """Of all farms, so that a farm can compare its columns with the others'."""
     leverage: float | None = Field(ge=0, lt=1)
     """As in `linear.RidgeSolution`."""
@@ -145,11 +168,16 @@ class TableReviewRequest(ModelRequest, TableSumRequest):
     def reply_specs(self, scope: Scope) -> ArraySpecs:
         card = scope.model(self.model).card
         rows = scope.examples
-        shape = len(card.columns.inputs), len(RANGE_EDGES) - 1
-        specs = {"ranges": ArraySpec.of_counts(shape, 2 * scope.farms, axes=(1,))}
+        shape = len(card.columns.ranged()), 2, len(range_marks(self.rows)) - 1
+        specs = {"ranges": _on_any_farm(shape, scope)} if shape[0] else {}
         if classes := len(card.classes):
             return {**specs, **review_specs(classes, rows), "confusion": ArraySpec.of_counts((classes, classes), rows)}
         return {**specs, **error_specs(rows), "comparison": ArraySpec((4,), 1e4 * rows, 1e-9)}
+
+
+def _on_any_farm(shape: tuple[int, ...], scope: Scope) -> ArraySpec:
+    """Describe blinded tests, each of which shows only whether something holds on at least one farm."""
+    return ArraySpec.of_integers((*shape, 1), PRIME * scope.farms)
 
 
 def _triangle(card: ModelCard) -> int:

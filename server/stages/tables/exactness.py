@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from ....common.data.tables.schema import TOTAL_JITTER
+from ....common.arrays import Arrays
+from ....common.data.tables.schema import JITTER
 from ....common.io.console import say
 from ....common.limits import MIN_GROUP_SIZE
 from ....common.metrics.leverage import whitening_of
 from ....common.model.linear import from_upper_triangle
 from ....common.protocol.requests.tables import GramRequest, LevelCountsRequest, LeverageRequest
+from ....common.secagg.blinding import is_reached
 from ...run import RunContext
 
 
@@ -26,15 +28,26 @@ def needs_blur(run: RunContext, farms: list[str]) -> bool:
 
 
 def _may_be_exact(run: RunContext, farms: list[str]) -> bool:
-    schema = run.model().card.columns
-    if run.examples(farms) < MIN_GROUP_SIZE * (schema.width + 2):
+    if run.examples(farms) < MIN_GROUP_SIZE * (run.model().card.columns.width + 2):
         return False
-    whitening = whitening_of(gram_over(run, farms, blurred=True), TOTAL_JITTER)
-    leverage = LeverageRequest(plan=run.plan, model=run.state.model)
-    if run.federation.sum(dict.fromkeys(farms, leverage), {"whitening": whitening}).value["objections"].any():
+    whitening = whitening_of(gram_over(run, farms, blurred=True), JITTER)
+    if _any_farm_objects(run, farms, {"whitening": whitening.matrix}):
         return False
-    if not any(column.levels for column in schema.inputs):
-        return True
-    levels = LevelCountsRequest(plan=run.plan, model=run.state.model)
-    counts = run.federation.sum(dict.fromkeys(farms, levels)).value["counts"]
-    return not ((counts > 0) & (counts < MIN_GROUP_SIZE)).any()
+    # Only now that every farm is known to be in its first cohort may the counts be exact.
+    counts = _level_counts(run, farms)
+    if any(((one > 0) & (one < MIN_GROUP_SIZE)).any() for one in counts):
+        return False
+    # Where every row has a level, the levels add up to one. For any other faint mix, each farm must vouch by itself.
+    return whitening.faint_mixes <= sum(rest == 0 for rest, *_ in counts) or not _any_farm_objects(run, farms, {})
+
+
+def _any_farm_objects(run: RunContext, farms: list[str], attached: Arrays) -> bool:
+    request = LeverageRequest(plan=run.plan, model=run.state.model)
+    return bool(is_reached(run.federation.sum(dict.fromkeys(farms, request), attached).value["objects"]))
+
+
+def _level_counts(run: RunContext, farms: list[str]) -> list[np.ndarray]:
+    if not any(column.levels for column in run.model().card.columns.inputs):
+        return []
+    request = LevelCountsRequest(plan=run.plan, model=run.state.model)
+    return list(run.federation.sum(dict.fromkeys(farms, request)).value.values())

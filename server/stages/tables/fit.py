@@ -8,8 +8,11 @@ import numpy as np
 from ....common.arrays import Arrays
 from ....common.data.tables.effects import effects_of
 from ....common.data.tables.schema import FOLDS, Schema
+from ....common.errors import UserError
 from ....common.io.console import say
+from ....common.limits import MIN_GROUP_SIZE
 from ....common.metrics import regression
+from ....common.metrics.ranges import range_of
 from ....common.metrics.review import reviewed
 from ....common.metrics.scores import scores_from
 from ....common.model import linear
@@ -17,10 +20,12 @@ from ....common.model.linear import logistic
 from ....common.protocol.request import SumRequest
 from ....common.protocol.requests.tables import (
     FoldGramsRequest,
+    FoldSizesRequest,
     LogisticGradientRequest,
     LogisticSumsRequest,
     TableReviewRequest,
 )
+from ....common.secagg.blinding import is_reached
 from ...run import RunContext, Stage
 from ...state import RunState, StageState
 from .exactness import gram_over, needs_blur
@@ -69,7 +74,7 @@ class NetworkScoring(Stage):
 
 
 def _ridge(run: RunContext, farms: list[str]) -> str:
-    """Fit a number. Only a network and whole held-out groups need sums over folds."""
+    """Fit a number. Sums over folds are taken only for a network, or to hold out whole groups."""
     plan = run.plan
     if plan.network:
         return _start_network(run, farms, *linear.cross_validated_ridge(_fold_grams(run, farms), plan.penalty))
@@ -77,15 +82,27 @@ def _ridge(run: RunContext, farms: list[str]) -> str:
     fit = linear.ridge_fit(gram, plan.penalty)
     if not plan.hold_out_by:
         return _reviewed(run, _fitted(run, fit.weights, fit.penalty), farms, leverage=fit.leverage)
-    # New groups may need a higher penalty than new rows do. But blurred folds always want a little more.
+    # New groups may need a higher penalty than new rows do. Blur alone favours a higher one too, hence the slack.
     penalty, fits = linear.cross_validated_ridge(
         _fold_grams(run, farms), plan.penalty, lowest=fit.penalty, slack=FOLDS_SLACK * run.privacy.guards_cohorts
     )
     return _reviewed(run, _fitted(run, linear.ridge_fit(gram, penalty).weights, penalty), farms, fits=fits)
 
 
+def _fold_sizes(run: RunContext, farms: list[str]) -> tuple[float, ...]:
+    """Count each fold's rows, and refuse a network whose scores would give away the few rows of the first."""
+    request = FoldSizesRequest(plan=run.plan, model=run.state.model)
+    sizes = run.federation.sum(dict.fromkeys(farms, request)).value["sizes"].round()
+    if run.plan.network and run.privacy.guards_cohorts and 0 < sizes[0] < MIN_GROUP_SIZE:
+        raise UserError(
+            f"Fewer than {MIN_GROUP_SIZE} rows would be held out to score the network, and its scores could give them "
+            "away. Learn without network, or name other columns in hold_out_by."
+        )
+    return tuple(sizes.tolist())
+
+
 def _fold_grams(run: RunContext, farms: list[str]) -> np.ndarray:
-    request = FoldGramsRequest(plan=run.plan, model=run.state.model)
+    request = FoldGramsRequest(plan=run.plan, model=run.state.model, fold_sizes=_fold_sizes(run, farms))
     return linear.from_upper_triangle(run.federation.sum(dict.fromkeys(farms, request)).value["grams"])
 
 
@@ -97,8 +114,8 @@ def _logistic(run: RunContext, farms: list[str]) -> str:
 
     plan = run.plan
     shape = (FOLDS, len(run.state.classes) - 1, run.model().card.columns.width + 1)
-    curvature = partial(sums_at, LogisticSumsRequest(plan=plan, model=run.state.model), "fits")
-    folds = logistic.cross_validated_logistic(curvature, shape, plan.penalty)
+    curvature = LogisticSumsRequest(plan=plan, model=run.state.model, fold_sizes=_fold_sizes(run, farms))
+    folds = logistic.cross_validated_logistic(partial(sums_at, curvature, "fits"), shape, plan.penalty)
     if plan.network:
         return _start_network(run, farms, folds.penalty, folds.weights)
     gradient = LogisticGradientRequest(plan=plan, model=run.state.model, blurred=needs_blur(run, farms))
@@ -140,10 +157,11 @@ def _reviewed(
         state.scores = regression.regression_scores(total, schema.target)
         state.gain = regression.gain_from(total["comparison"], schema.target)
         margin = regression.margin_of(total, schema.target)
-    inputs = tuple(
-        column if column.kind == "category" else column.model_copy(update={"seen": regression.range_of(counts, column)})
-        for column, counts in zip(schema.inputs, total["ranges"], strict=True)
-    )
+    seen = {
+        column.name: range_of(is_reached(tests), column, request.rows)
+        for (column, _), tests in zip(schema.ranged(), total.get("ranges", ()), strict=True)
+    }
+    inputs = tuple(column.model_copy(update={"seen": seen.get(column.name)}) for column in schema.inputs)
     version = _revised(run, version, {}, inputs=inputs, margin=margin)
     model = run.model(version)
     effects = effects_of(model.weights, schema.starts(), schema.target.scale, state.classes)

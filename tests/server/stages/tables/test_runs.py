@@ -51,7 +51,7 @@ def require_pooled_fit(path, target, unused, **keys):
     truth = frame[target]
     penalty = summary["table"]["penalty"]
     if model.card.classes:
-        expected = LogisticRegression(C=1 / penalty, tol=1e-12, max_iter=10**4).fit(terms, truth).predict_proba(terms)
+        expected = LogisticRegression(alpha=penalty, tol=1e-12, max_iter=10**4).fit(terms, truth).predict_proba(terms)
         np.testing.assert_allclose([list(one["probabilities"].values()) for one in answers], expected, atol=3e-5)
     else:
         expected = Ridge(penalty).fit(terms, truth).predict(terms)
@@ -127,13 +127,13 @@ def test_scores_and_the_gain_are_close_to_those_of_leaving_each_row_out(tmp_path
     assert summary["gain"]["alone"] == pytest.approx(np.sqrt(np.mean(alone**2)), rel=0.01)
 
 
-def test_a_later_run_learns_as_well_and_still_notices_copies_and_other_units(tmp_path, monkeypatch, capsys):
+def test_a_later_run_learns_as_well_and_still_notices_copies_and_other_units(tmp_path, capsys):
     frame = harvests(900).assign(kilos=lambda frame: 1000 * frame.harvest)
     frame.loc[frame.site == "east", "rain"] /= 25.4
-    server = KeepingServer(tmp_path, monkeypatch)
-    first = server.run(frame, by="site")
+    server = KeepingServer(tmp_path)
+    first = server.run(frame)
     assert "blurred" not in capsys.readouterr().err
-    later = server.run(frame, by="site")
+    later = server.run(frame)
     told = capsys.readouterr().err
     assert all(words in told for words in ("blurred", "east: Is rain in other units", "Leaving out kilos"))
     new = harvests(3000, seed=1).query("site != 'east'")
@@ -141,6 +141,22 @@ def test_a_later_run_learns_as_well_and_still_notices_copies_and_other_units(tmp
     answers = ([one["prediction"] for one in predict_rows(run.model, table)] for run in (first, later))
     exact, blurred = (r2_score(new.harvest, predicted) for predicted in answers)
     assert blurred > exact - 0.01
+
+
+def test_a_column_that_is_the_sum_of_two_others_leaves_the_fit_exact(tmp_path):
+    frame = harvests().assign(both=lambda frame: frame.rain + frame.nitrogen)
+    require_pooled_fit(saved(frame, tmp_path / "all.csv"), "harvest", ["site"], by="site")
+
+
+def test_an_inputs_range_ends_just_beyond_the_rows_of_all_farms(tmp_path):
+    frame = harvests()
+    frame.loc[7, "rain"] = 10**5
+    model, _ = learnt(saved(frame, tmp_path / "all.csv"), by="site")
+    for column, _ in model.card.columns.ranged():
+        ends = frame[column.name].agg(["min", "max"]).to_numpy()
+        slack = (column.seen - ends) * [-1, 1]
+        assert (slack > 0).all()
+        assert (slack < 0.07 * np.hypot(column.scale, ends - column.mean)).all()
 
 
 def test_three_classes_give_the_pooled_logistic_fit(tmp_path):
