@@ -1,5 +1,6 @@
 """A million made-up rows of 50 columns on ten farms, against pandas and scikit-learn on the pooled file."""
 
+import os
 import sys
 import time
 
@@ -12,6 +13,11 @@ import sys, pandas, sklearn.linear_model
 rows = pandas.read_csv(sys.argv[1]).drop(columns="farm")
 sklearn.linear_model.Ridge().fit(rows.drop(columns="harvest"), rows.harvest)
 """
+
+
+def cpu_seconds() -> float:
+    """Of all the commands that have ended so far."""
+    return os.times().children_user + os.times().children_system
 
 
 def main() -> None:
@@ -29,20 +35,22 @@ def main() -> None:
         for (farm,), own in frame.partition_by("farm", as_dict=True, include_key=False).items():
             own.write_csv(here.folder / f"{farm}.csv")
         reference = here.timed(sys.executable, "-c", POOLED, pooled)
-        show(what="pandas and scikit-learn", seconds=reference.seconds)
+        show(what="pandas and scikit-learn", seconds=reference.seconds, cpu_seconds=cpu_seconds())
 
+        spent = cpu_seconds()
         simulation = here.start("farmfed", "simulate", "--data", pooled, "--by", "farm", "--target", "harvest")
         rmse = summary(here.folder / simulation.finish())["rmse"]
         show(
             what="simulation",
             seconds=simulation.seconds,
+            cpu_seconds=cpu_seconds() - spent,
             times_pooled=simulation.seconds / reference.seconds,
             rmse=rmse,
             gigabytes=simulation.peak_gigabytes,
         )
 
         address = free_address()
-        started = time.perf_counter()
+        started, spent = time.perf_counter(), cpu_seconds()
         server = here.start("farm-server", "--farms", 10, "--target", "harvest", "--listen", address, "--out", "real")
         server.await_line("Listening")
         farms = [
@@ -51,8 +59,15 @@ def main() -> None:
         for process in (server, *farms):
             process.finish()
         seconds = time.perf_counter() - started
-        rmse = summary(here.folder / "real")["rmse"]
-        show(what="eleven masked processes", seconds=seconds, times_pooled=seconds / reference.seconds, rmse=rmse)
+        real = summary(here.folder / "real")
+        show(
+            what="eleven masked processes",
+            seconds=seconds,
+            cpu_seconds=cpu_seconds() - spent,
+            times_pooled=seconds / reference.seconds,
+            rmse=real["rmse"],
+            kilobytes_up=np.mean([farm["bytes_up"] for farm in real["farms"].values()]) / 1000,
+        )
 
 
 if __name__ == "__main__":

@@ -130,9 +130,10 @@ def cross_validated_ridge(
     Returns:
         The penalty, and the weights fitted without each fold in turn.
     """
-    has_folds = (grams[:, 0, 0] > 0.25).sum() > 1
-    penalties = np.array([penalty or lowest or 1]) if penalty or not has_folds else PENALTIES[lowest <= PENALTIES]
+    filled_folds = (grams[:, 0, 0] > 0.25).sum()  # A row weighs at least a half.
+    can_choose = not penalty and filled_folds > 1
+    penalties = PENALTIES[lowest <= PENALTIES] if can_choose else np.array([penalty or lowest or 1])
     paths = np.array([ridge_path(gram, penalties) for gram in grams.sum(axis=0) - grams])
-    errors = sum(squared_errors(gram, path)[:, 0] for gram, path in zip(grams, paths, strict=True))
+    errors = np.sum([squared_errors(gram, path)[:, 0] for gram, path in zip(grams, paths, strict=True)], axis=0)
     best = np.flatnonzero(errors <= errors.min() + slack * abs(errors.min()))[-1]
     return float(penalties[best]), paths[:, best]

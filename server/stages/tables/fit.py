@@ -83,9 +83,8 @@ def _ridge(run: RunContext, farms: list[str]) -> str:
     if not plan.hold_out_by:
         return _reviewed(run, _fitted(run, fit.weights, fit.penalty), farms, leverage=fit.leverage)
     # New groups may need a higher penalty than new rows do. Blur alone favours a higher one too, hence the slack.
-    penalty, fits = linear.cross_validated_ridge(
-        _fold_grams(run, farms), plan.penalty, lowest=fit.penalty, slack=FOLDS_SLACK * run.privacy.guards_cohorts
-    )
+    slack = FOLDS_SLACK if run.privacy.guards_cohorts else 0
+    penalty, fits = linear.cross_validated_ridge(_fold_grams(run, farms), plan.penalty, lowest=fit.penalty, slack=slack)
     return _reviewed(run, _fitted(run, linear.ridge_fit(gram, penalty).weights, penalty), farms, fits=fits)
 
 
