@@ -64,7 +64,7 @@ class MockFarm(Task, Callbacks):
         noise = self._rng.standard_normal((len(rows), model.readout.width), np.float32)
         yield noise + (rows[:, None] % 2).astype(np.float32)
 
-    def learner(self, model: Model, plan: Plan) -> "MockFarm":
+    def learner(self, model: Model, plan: Plan) -> MockFarm:
         self._start = trainable_arrays(model, plan.layers)
         return self
 

@@ -68,7 +68,7 @@ class Commands:
     def __init__(self, parser: Parser) -> None:
         self._commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def family(self, name: str, purpose: str) -> "Commands":
+    def family(self, name: str, purpose: str) -> Commands:
         """Add a subcommand that has subcommands of its own, and return those."""
         return Commands(self._commands.add_parser(name, help=purpose, description=purpose))
 

@@ -41,7 +41,7 @@ def share(text: str) -> Fraction:
         raise unreadable
     try:
         fraction = Fraction(written[1].replace(",", ".")) / (100 if written[2] else 1)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise unreadable from None
     if not 0 <= fraction <= 1:
         raise ArgumentTypeError(f"{text} is not between 0 and 1. Write a fifth as 0.2 or 20%")

@@ -79,7 +79,7 @@ def _status(arguments: Namespace) -> None:
         raise SystemExit(1)
 
 
-def _test_set(path: Path, plan: Plan) -> "TestSet":
+def _test_set(path: Path, plan: Plan) -> TestSet:
     if plan.target:
         from ..field.tables import table_test_set
 
@@ -93,7 +93,7 @@ def _test_set(path: Path, plan: Plan) -> "TestSet":
     return photo_test_set(read_photos(listed, cache), cache)
 
 
-def _identity(arguments: Namespace) -> "Identity":
+def _identity(arguments: Namespace) -> Identity:
     from ..server.auth.identity import server_identity
 
     if bool(arguments.cert) != bool(arguments.key):

@@ -79,7 +79,7 @@ def show_predictions(answers: list[dict[str, Any]], arguments: Namespace) -> Non
         print("\n".join(printable(format_prediction(answer)) for answer in answers))
 
 
-def show_scores(scores: "Scores | RegressionScores", noun: str, *, as_json: bool) -> None:
+def show_scores(scores: Scores | RegressionScores, noun: str, *, as_json: bool) -> None:
     """Print a model's scores, with the F1 of each class if it has classes.
 
     Args:

@@ -149,7 +149,7 @@ def _plan(arguments: Namespace, *more_keys: str) -> Plan:
 
 def _partners(
     arguments: Namespace, names: Sequence[str], keys: Sequence[str], plan: Plan, run: Path, disclosed: Sequence[str]
-) -> "Partners":
+) -> Partners:
     """Return what reaches the partners: simulated from the files of `--with`, or else awaited on the network."""
     from ..common.io.files import file_name
     from ..common.protocol.link import parse_address

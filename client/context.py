@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 from cachetools import LRUCache
@@ -29,8 +29,6 @@ from .protection.secagg import SecAggClient
 from .state import ClientState
 from .task import Split, Task
 
-AnyTask = TypeVar("AnyTask", bound=Task)
-
 # Virtual farms get the same payload in turn.
 _unpacked = lru_cache(1)(partial(unpack, limit=MAX_MODEL_BYTES))
 
@@ -44,7 +42,7 @@ class Patches(Protocol):
 
 
 @dataclass(frozen=True)
-class Context(Generic[AnyTask]):
+class Context[AnyTask: Task]:
     """The parts of a farm, and what came with the current request."""
 
     task: AnyTask

@@ -1,7 +1,6 @@
 """Checking, selecting and stacking NumPy arrays, which are mostly kept in dictionaries by name."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
 
 import numpy as np
 
@@ -9,8 +8,6 @@ from .errors import BadMessageError
 
 Arrays = dict[str, np.ndarray]
 Shapes = Mapping[str, tuple[int, ...]]
-
-ValueT = TypeVar("ValueT")
 
 
 def require_shapes(arrays: Arrays, shapes: Shapes) -> None:
@@ -26,13 +23,13 @@ def is_statistic(name: str) -> bool:
     return ".running_" in name
 
 
-def split_statistics(arrays: Mapping[str, ValueT]) -> tuple[dict[str, ValueT], dict[str, ValueT]]:
+def split_statistics[ValueT](arrays: Mapping[str, ValueT]) -> tuple[dict[str, ValueT], dict[str, ValueT]]:
     """Return the batch-norm statistics, and the rest."""
     statistics = {name: value for name, value in arrays.items() if is_statistic(name)}
     return statistics, {name: value for name, value in arrays.items() if name not in statistics}
 
 
-def add_prefix(prefix: str, arrays: Mapping[str, ValueT]) -> dict[str, ValueT]:
+def add_prefix[ValueT](prefix: str, arrays: Mapping[str, ValueT]) -> dict[str, ValueT]:
     """Return the arrays with a prefix put before each name."""
     return {prefix + name: value for name, value in arrays.items()}
 

@@ -7,10 +7,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TypeVar
-
-ItemT = TypeVar("ItemT")
-ResultT = TypeVar("ResultT")
 
 # Each worker may hold a full-size photo, so their number bounds memory.
 WORKERS = min(os.cpu_count() or 1, 8)
@@ -22,7 +18,7 @@ M_MMAP_THRESHOLD = -3
 M_ARENA_MAX = -8
 
 
-def in_parallel(work: Callable[[ItemT], ResultT], items: Sequence[ItemT]) -> Iterator[ResultT]:
+def in_parallel[ItemT, ResultT](work: Callable[[ItemT], ResultT], items: Sequence[ItemT]) -> Iterator[ResultT]:
     """Yield `work(item)` for each item in order, from threads that run only a few items ahead of the consumer."""
     pool = ThreadPoolExecutor(WORKERS)
     try:
@@ -37,14 +33,14 @@ def in_parallel(work: Callable[[ItemT], ResultT], items: Sequence[ItemT]) -> Ite
         pool.shutdown(cancel_futures=True)
 
 
-def result_of(future: Future[ResultT]) -> ResultT:
+def result_of[ResultT](future: Future[ResultT]) -> ResultT:
     """Wait for a future's result in short steps, since on Windows Ctrl-C is noticed only once a wait on a lock ends."""
     while not future.done():
         wait([future], SECONDS_TO_NOTICE_CTRL_C)
     return future.result()
 
 
-def interruptibly(call: Callable[[], ResultT]) -> ResultT:
+def interruptibly[ResultT](call: Callable[[], ResultT]) -> ResultT:
     """Make a call that may block for long, so that Ctrl-C ends the wait on any system. The call itself then runs on."""
     if threading.current_thread() is not threading.main_thread():
         return call()
@@ -60,7 +56,7 @@ def interruptibly(call: Callable[[], ResultT]) -> ResultT:
     return result_of(outcome)
 
 
-def batches(items: Sequence[ItemT], size: int) -> list[Sequence[ItemT]]:
+def batches[ItemT](items: Sequence[ItemT], size: int) -> list[Sequence[ItemT]]:
     """Split items into consecutive batches of `size`. The last may be shorter."""
     return [items[start : start + size] for start in range(0, len(items), size)]
 

@@ -35,7 +35,7 @@ def typo_notices(classes: Sequence[str]) -> list[str]:
 def _are_alike(first: list[str], second: list[str]) -> bool:
     if "".join(first) == "".join(second) or sorted(first) == sorted(second):
         return True
-    return len(first) == len(second) and all(map(_is_typo, first, second))
+    return len(first) == len(second) and all(map(_is_typo, first, second, strict=False))
 
 
 def _is_typo(word: str, other: str) -> bool:

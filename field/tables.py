@@ -216,7 +216,7 @@ def _what_if_values(column: Input, range_text: str) -> list[float]:
             or not np.isfinite(last - first)
         ):
             raise ValueError
-    except (ValueError, ZeroDivisionError, OverflowError):
+    except ValueError, ZeroDivisionError, OverflowError:
         raise UserError(
             f"Write a number's range as {column.name}=FROM:TO or {column.name}=FROM:TO:STEP, and a category alone."
         ) from None

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Collection
-from typing import TypeVar
 
 from ..common.class_names import resolve_aliases, unknown_classes
 from ..common.errors import UserError
@@ -13,8 +12,6 @@ from .aggregation.dispatch import StartAgainError, TooFewFarmsError
 from .aggregation.federation import BadSumError, Federation
 from .state import Member, RunState
 from .transport.client_manager import ClientManager
-
-T = TypeVar("T")
 
 LONGEST_WAIT = 7 * 86400
 SECONDS_BETWEEN_LOOKS = 0.2
@@ -59,7 +56,7 @@ class Membership:
             return self._gather(1)
         return self._gather(self.quorum if self._state.fresh_starts else self._state.plan.farms)
 
-    def retry_on_dropout(self, step: Callable[[list[str]], T]) -> T:
+    def retry_on_dropout[T](self, step: Callable[[list[str]], T]) -> T:
         """Run `step` on the farms that are here. If it loses too many, run it again without them."""
         failed: set[str] = set()
         while True:

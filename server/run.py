@@ -31,12 +31,12 @@ class Stage(ABC):
     name: ClassVar[str]
     """Is shown to people, and marks the stage as done in the checkpoint."""
 
-    def is_wanted(self, run: "RunContext") -> bool:
+    def is_wanted(self, run: RunContext) -> bool:
         """Tell whether this run needs the stage, once the stages before it are done."""
         return True
 
     @abstractmethod
-    def run(self, run: "RunContext") -> None:
+    def run(self, run: RunContext) -> None:
         """Do the stage's work, or what is left of it."""
 
     def summary(self, state: RunState) -> dict[str, Any]:
@@ -63,13 +63,13 @@ class ServerTask(ABC):
     """The pipeline, in order."""
 
     @abstractmethod
-    def initial_model(self, run: "RunContext") -> str:
+    def initial_model(self, run: RunContext) -> str:
         """Wait for the farms with `run.assemble`, agree on the model's card, and return the initial version."""
 
     @abstractmethod
     def evaluate(
         self,
-        run: "RunContext",
+        run: RunContext,
         version: str,
         farms: Sequence[str],
         *,
@@ -87,7 +87,7 @@ class ServerTask(ABC):
         """
 
     @abstractmethod
-    def model_for_valuation(self, run: "RunContext", farms: list[str]) -> str:
+    def model_for_valuation(self, run: RunContext, farms: list[str]) -> str:
         """Return the version of the model through whose features these farms' contributions are valued."""
 
     def summarise(self, state: RunState) -> dict[str, Any]:

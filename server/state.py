@@ -1,6 +1,6 @@
 """The state from which an interrupted run goes on. Each stage keeps its own part of it."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
@@ -40,9 +40,6 @@ class StageState(BaseModel):
     key: ClassVar[str]
     arrays: Arrays = Field(default={}, exclude=True)
     """These are stored as tensors, and the other fields as JSON."""
-
-
-AnyStageState = TypeVar("AnyStageState", bound=StageState)
 
 
 class RunState(BaseModel):
@@ -86,7 +83,7 @@ class RunState(BaseModel):
     """The stages' parts as last stored, by their keys."""
     _opened: dict[str, StageState] = PrivateAttr(default={})
 
-    def of(self, kind: type[AnyStageState]) -> AnyStageState:
+    def of[AnyStageState: StageState](self, kind: type[AnyStageState]) -> AnyStageState:
         """Return a stage's part of the state, to read or to change in place. It is saved with every checkpoint."""
         if not isinstance(part := self._opened.get(kind.key), kind):
             arrays = select_prefix(f"{kind.key}/", self.stage_arrays)

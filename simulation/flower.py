@@ -21,7 +21,7 @@ from ..common.errors import UserError
 from ..common.io.console import log_to, no_progress, say
 from ..common.parallel import result_of
 from ..server.checkpoint import RunFolder
-from ..server.transport.client_manager import ClientManager, ResultT
+from ..server.transport.client_manager import ClientManager
 from .data.source import PartitionedData, Source
 from .null_crypto import NullCryptography
 from .simulate import partition_data, run_simulation
@@ -48,7 +48,7 @@ class _FarmOnNode(Client):
 class _NodeClientManager(VirtualClientManager):
     """Lets the virtual farms work side by side, since they are in other processes."""
 
-    def each(self, work: Callable[[str], ResultT], farms: Sequence[str]) -> Iterator[ResultT]:
+    def each[ResultT](self, work: Callable[[str], ResultT], farms: Sequence[str]) -> Iterator[ResultT]:
         with ThreadPoolExecutor(FARMS_AT_ONCE) as pool:
             yield from map(result_of, [pool.submit(work, farm) for farm in farms])
 

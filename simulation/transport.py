@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from flwr.client import Client
 from flwr.common import DisconnectRes, FitIns, FitRes, ReconnectIns
@@ -26,8 +25,6 @@ from ..common.secagg.crypto import SEED_BYTES, Cryptography, derive_key
 from ..server.checkpoint import RunFolder
 from ..server.transport.client_manager import ClientManager, FitProxy
 from .null_crypto import NullCryptography
-
-T = TypeVar("T")
 
 OWN_MODELS = "own-models"
 
@@ -167,5 +164,5 @@ class VirtualClientManager(ClientManager):
     def proxy(self, farm: str) -> VirtualFarm:
         return self.farms[farm]
 
-    def each(self, work: Callable[[str], T], farms: Sequence[str]) -> Iterator[T]:
+    def each[T](self, work: Callable[[str], T], farms: Sequence[str]) -> Iterator[T]:
         return map(work, farms)

@@ -1,7 +1,7 @@
 """Read each row's key, and find the keys that two parties share by private set intersection (PSI).
 
-The intersection is Diffie and Hellman's, after Meadows 1986. Each party multiplies the hashed keys by its own secret, and
-a key that both have comes out the same whichever multiplies first.
+The intersection is Diffie and Hellman's, after Meadows 1986. Each party multiplies the hashed keys by its own secret,
+and a key that both have comes out the same whichever multiplies first.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

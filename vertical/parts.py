@@ -1,7 +1,6 @@
 """Each party's part of a vertical model, as it is stored."""
 
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -74,10 +73,7 @@ class LeadPart(ModelPart):
         return sums @ np.array(self.mixing[partner]).T if self.mixing else sums
 
 
-PartType = TypeVar("PartType", bound=ModelPart)
-
-
-def load_part(part_type: type[PartType], folder: Path) -> PartType:
+def load_part[PartType: ModelPart](part_type: type[PartType], folder: Path) -> PartType:
     """Read the part that is stored in `folder`, as a `PartnerPart` or the farm's `LeadPart`."""
     if not (folder / PART_FILE).is_file():
         raise UserError(f"There is no {PART_FILE} in {folder}. Give the --out folder of the training.")

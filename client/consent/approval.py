@@ -26,7 +26,7 @@ class Protection(BaseModel, frozen=True):
         """Return a plan's level."""
         return cls(is_masked=plan.is_masked, epsilon=plan.epsilon, delta=plan.delta if plan.epsilon else 0)
 
-    def is_weaker_than(self, other: "Protection") -> bool:
+    def is_weaker_than(self, other: Protection) -> bool:
         """Tell whether this level lacks the other's masks, or adds less noise."""
         return self.is_masked < other.is_masked or self._rho > other._rho
 

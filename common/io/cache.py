@@ -26,7 +26,7 @@ def cache_limit() -> int:
     setting = os.environ.get("FARMFED_CACHE_GB", DEFAULT_GIGABYTES)
     try:
         return max(int(float(setting) * 1e9), 0)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise UserError(f"FARMFED_CACHE_GB is '{setting}'. Set it to a number of gigabytes, such as 5.") from None
 
 

@@ -43,7 +43,7 @@ class Invitation(BaseModel):
         """
         try:
             content = base64.b32decode(re.sub(r"[\W_]", "", code), casefold=True, map01="L")
-        except (binascii.Error, ValueError):
+        except binascii.Error, ValueError:
             content = b""
         body = content[:-CHECKSUM_BYTES]
         if not body or content[-CHECKSUM_BYTES:] != _checksum(body):

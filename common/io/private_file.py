@@ -1,7 +1,6 @@
 """Small, versioned JSON files that only their owner may read."""
 
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -22,10 +21,7 @@ class PrivateFile(BaseModel):
         write_atomically(path, self.model_dump_json(indent=1).encode(), secret=True)
 
 
-PrivateFileT = TypeVar("PrivateFileT", bound=PrivateFile)
-
-
-def load_private_file(kind: type[PrivateFileT], path: Path) -> PrivateFileT:
+def load_private_file[PrivateFileT: PrivateFile](kind: type[PrivateFileT], path: Path) -> PrivateFileT:
     """Read a record of the class `kind`, or raise a UserError if its file is damaged or too new."""
     content = path.read_bytes()
     try:

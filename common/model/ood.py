@@ -159,7 +159,7 @@ class OodDetector:
         return cls(tuple(group for kind in (Regions, SketchRegions) if (group := kind.read(weights)).limit is not None))
 
     @classmethod
-    def union(cls, *detectors: "OodDetector") -> Self:
+    def union(cls, *detectors: OodDetector) -> Self:
         """Join the regions of detectors that read the same features."""
         groups = [group for detector in detectors for group in detector.groups]
         kinds = dict.fromkeys(map(type, groups))

@@ -112,7 +112,7 @@ class PatchStore:
         for file in self._folder.glob("[0-9a-f]*"):
             try:
                 is_needless = file.stat().st_mtime < time.time() - seconds and self._header(file.name).parent
-            except (LostPatchError, FileNotFoundError):
+            except LostPatchError, FileNotFoundError:
                 is_needless = True
             if is_needless:
                 self._headers.pop(file.name, None)

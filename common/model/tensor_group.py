@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy array, or a PyTorch tensor in training and while the ONNX graph is traced."""
 
 

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping
+from compression import zstd
 
 import numpy as np
 import safetensors.numpy
-import zstandard
 from safetensors import SafetensorError
 
 from ..arrays import Arrays, Shapes, is_statistic
@@ -15,13 +15,18 @@ STEP = "@step"
 """Added to a quantized array's name, it names the array that holds the quantization step."""
 
 # Quantized updates have few symbols and no repeats, so the entropy coder does best with hardly a search for matches.
-_CODING = zstandard.ZstdCompressionParameters(strategy=zstandard.STRATEGY_FAST, min_match=7, hash_log=6, window_log=17)
+_CODING: dict[int, int] = {
+    zstd.CompressionParameter.strategy: zstd.Strategy.fast,
+    zstd.CompressionParameter.min_match: 7,
+    zstd.CompressionParameter.hash_log: 6,
+    zstd.CompressionParameter.window_log: 17,
+}
 
 
 def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
     """Serialise named arrays as safetensors, and compress them without loss."""
     content = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
-    return zstandard.ZstdCompressor(compression_params=_CODING).compress(content)
+    return zstd.compress(content, options=_CODING)
 
 
 def unpack(packed: bytes, limit: int) -> Arrays:
@@ -35,11 +40,11 @@ def unpack(packed: bytes, limit: int) -> Arrays:
         BadMessageError: The arrays are too large, unreadable, of an unexpected type, or not finite.
     """
     try:
-        # The decoder holds a frame to the size that it states.
-        if not 0 <= zstandard.frame_content_size(packed) <= limit:
+        content = zstd.ZstdDecompressor().decompress(packed, limit + 1)
+        if len(content) > limit:
             raise BadMessageError(f"its arrays exceed {limit:,} bytes")
-        arrays = dequantize(safetensors.numpy.load(zstandard.decompress(packed)))
-    except (zstandard.ZstdError, SafetensorError, KeyError, TypeError, AttributeError) as error:
+        arrays = dequantize(safetensors.numpy.load(content))
+    except (zstd.ZstdError, SafetensorError, KeyError, TypeError, AttributeError) as error:
         raise BadMessageError(f"its arrays cannot be read ({error})") from None
     for name, array in arrays.items():
         if array.dtype not in (np.float32, np.float64, np.int64):

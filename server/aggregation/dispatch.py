@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from flwr.common import (
     FitIns,
@@ -27,8 +27,6 @@ from ...common.protocol.requests.control import PatchRequest
 from ...common.secagg.masking import Masking
 from ..state import RunState
 from ..transport.client_manager import ClientManager, FarmLostError
-
-T = TypeVar("T")
 
 METRICS_BYTES = 2**19
 DROPOUTS_KEPT = 20
@@ -107,7 +105,7 @@ class Dispatcher:
             lambda version: FitIns(_parameters(patches.patch(version)), _config(Envelope(PatchRequest()), 0))
         )
 
-    def replies(
+    def replies[T](
         self, envelopes: Mapping[str, Envelope], read: Callable[[str, FitRes], T], attempt: Attempt, limit: int = 0
     ) -> Iterator[tuple[str, T]]:
         """Send each farm its request, and yield the sound replies in the order of the farms' names.

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from flwr.common import FitRes
 
@@ -30,8 +30,6 @@ from .screening import require_sound
 from .seating import Seating
 from .secagg import MaskedSum, SecAggServer
 
-T = TypeVar("T")
-
 log = logging.getLogger(__name__)
 
 
@@ -40,7 +38,7 @@ class BadSumError(Exception):
 
 
 @dataclass(frozen=True)
-class Gathered(Generic[T]):
+class Gathered[T]:
     """What came of asking some farms."""
 
     value: T

@@ -1,6 +1,7 @@
 """The server's half of the search for common names, which `common/protocol/requests/names.py` describes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class _Search:
     def names(self, sources: Sequence[str], most: int) -> dict[str, tuple[str, ...]]:
         """Return, for each source that has common names, the `most` commonest of them in sorted order."""
         hashes = self._common_hashes(sources)
-        proofs = self._sum(NameTestsRequest, hashes, branches=False)
+        proofs = self._sum(partial(NameTestsRequest, branches=False), hashes)
         names = {source: texts_in(total) for source, total in self._sum(NameSpellingRequest, hashes, proofs).items()}
         for source, sizes in self._sizes(hashes, most).items():
             names[source] = _commonest(names[source], sizes, most)
@@ -59,7 +60,7 @@ class _Search:
     def _common_hashes(self, sources: Sequence[str]) -> Prefixes:
         prefixes: Prefixes = {source: [""] for source in sources}
         for _ in range(HASH_DIGITS):
-            tests = self._sum(NameTestsRequest, prefixes, branches=True)
+            tests = self._sum(partial(NameTestsRequest, branches=True), prefixes)
             reached = {source: np.flatnonzero(is_reached(total)) for source, total in tests.items()}
             prefixes = {
                 source: [f"{prefixes[source][at // 16]}{at % 16:x}" for at in places]
@@ -74,12 +75,10 @@ class _Search:
         """Count the examples behind the prefixes of each source that has more than `most`."""
         return self._sum(NameSizesRequest, {source: ones for source, ones in prefixes.items() if len(ones) > most})
 
-    def _sum(
-        self, kind: type[NamesRequest], prefixes: Prefixes, attached: Arrays | None = None, **fields: bool
-    ) -> Arrays:
+    def _sum(self, kind: Callable[..., NamesRequest], prefixes: Prefixes, attached: Arrays | None = None) -> Arrays:
         if not prefixes:
             return {}
-        request = kind(plan=self._run.plan, prefixes=prefixes, classes=self._classes, **fields)
+        request = kind(plan=self._run.plan, prefixes=prefixes, classes=self._classes)
         return self._run.federation.sum(dict.fromkeys(self._farms, request), attached).value
 
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from flwr.common import (
     EvaluateIns,
@@ -16,8 +15,6 @@ from flwr.server.client_proxy import ClientProxy
 
 from ...common.io.console import OnProgress
 from ...common.secagg.crypto import Cryptography
-
-ResultT = TypeVar("ResultT")
 
 
 class FarmLostError(Exception):
@@ -47,7 +44,7 @@ class ClientManager(ABC):
         """Return the farm's proxy, whose `fit` raises `FarmLostError` after `timeout` seconds of silence."""
 
     @abstractmethod
-    def each(self, work: Callable[[str], ResultT], farms: Sequence[str]) -> Iterator[ResultT]:
+    def each[ResultT](self, work: Callable[[str], ResultT], farms: Sequence[str]) -> Iterator[ResultT]:
         """Call `work` with each farm's name, in parallel if the transport allows, and give the results in order."""
 
     def progressed(self, farm: str, fraction: float) -> None:

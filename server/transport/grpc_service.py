@@ -21,7 +21,7 @@ from ...common.protocol.link import GREETING_KEY, GRPC_OPTIONS, Address, resolve
 from ..auth.gate import RefusalError, authenticate, read_greeting
 from ..auth.identity import Identity, local_key
 from ..auth.invitations import invited_farms, look_up
-from .client_manager import ClientManager, FarmLostError, ResultT
+from .client_manager import ClientManager, FarmLostError
 from .jobs import RemoteFarm, Stream
 
 
@@ -49,7 +49,7 @@ class GrpcClientManager(ClientManager, FlowerServiceServicer):
             lambda fraction: self.progressed(farm, fraction),
         )
 
-    def each(self, work: Callable[[str], ResultT], farms: Sequence[str]) -> Iterator[ResultT]:
+    def each[ResultT](self, work: Callable[[str]], farms: Sequence[str]) -> Iterator[ResultT]:
         pending = deque(self._workers.submit(work, farm) for farm in farms)
         return (result_of(pending.popleft()) for _ in farms)
 

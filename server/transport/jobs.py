@@ -203,5 +203,5 @@ def _parsed(result: bytes, name: str) -> FitRes:
         raise BadMessageError("its reply does not match its own checksum")
     try:
         return serde.fit_res_from_proto(ClientMessage.FitRes.FromString(result))
-    except (DecodeError, TypeError):
+    except DecodeError, TypeError:
         raise BadMessageError("its reply cannot be read") from None

@@ -3,14 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from ...client.task import Task
 from ...common.class_names import Layout
 from ...common.config.plan import Plan
 from ...common.testset import TestSet
-
-Example = TypeVar("Example")
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Source:
     alone: str | None = None
     """If given, only this farm takes part."""
 
-    def participants(self, partition: dict[str, list[Example]]) -> dict[str, list[Example]]:
+    def participants[Example](self, partition: dict[str, list[Example]]) -> dict[str, list[Example]]:
         """Return the examples of the farms that take part: all of them, one alone, or one that pools them all."""
         if self.pooled:
             return {"all-farms": [example for examples in partition.values() for example in examples]}

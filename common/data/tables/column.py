@@ -55,7 +55,7 @@ class Column:
         """Whether any cell holds more than a mark for a missing number."""
         return any(name and not re.fullmatch(_NO_VALUE, name) for name in self.levels[0])
 
-    def take(self, rows: np.ndarray) -> "Column":
+    def take(self, rows: np.ndarray) -> Column:
         """Return the column with only the rows at these indices."""
         return replace(self, numbers=self.numbers[rows], words=None if self.words is None else self.words.gather(rows))
 

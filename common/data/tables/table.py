@@ -44,7 +44,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def row_name(self, index: int) -> str:
+    def row_name(self, index: int | np.integer) -> str:
         """Return the number of the row at this index for a message, with its sheet if there are several."""
         return row_name(int(self.rows[index]), self.sheets)
 
@@ -94,12 +94,12 @@ class Table:
         row = row_name(bad.row, self.sheets)
         return f"In row {row} of {self.path}, '{bad.cell[:40]}' under {column.heading} {bad.problem}."
 
-    def only(self, headings: Iterable[str]) -> "Table":
+    def only(self, headings: Iterable[str]) -> Table:
         """Return the table with only the columns that have these headings."""
         kept = set(map(heading_key, headings))
         return replace(self, columns={key: column for key, column in self.columns.items() if key in kept})
 
-    def with_whole_percentages(self) -> "Table":
+    def with_whole_percentages(self) -> Table:
         """Return the table with the text `12%` read as 12, for a model that learnt from it so."""
         whole = {
             key: replace(column, numbers=(100 * column.numbers).round(10), has_percent_signs=False)
@@ -108,7 +108,7 @@ class Table:
         }
         return replace(self, columns=self.columns | whole)
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> Table:
         """Return the table with only the rows at these indices."""
         if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
             return self

@@ -108,5 +108,5 @@ def _parse_date(text: str, *, day_first: bool) -> date | None:
     try:
         year_first = bool(re.match(r"\d{4}", text))
         return parser.parse(text, dayfirst=day_first and not year_first, default=datetime(2000, 1, 1)).date()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

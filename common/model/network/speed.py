@@ -1,7 +1,7 @@
 """Make a network faster on a CPU, and leave its mathematics alone."""
 
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from timm.models._efficientnet_blocks import SqueezeExcite
@@ -10,10 +10,8 @@ from torch import Tensor, nn
 from .device import best_device
 from .pooling import spatial_mean
 
-NetworkType = TypeVar("NetworkType", bound=nn.Module)
 
-
-def with_quick_means(network: NetworkType) -> NetworkType:
+def with_quick_means[NetworkType: nn.Module](network: NetworkType) -> NetworkType:
     """Make the network's squeeze-and-excite blocks pool with `spatial_mean`, in place, and return the network.
 
     In ONNX Runtime, the read-out's tap then shares each mean, and the map keeps its memory order.

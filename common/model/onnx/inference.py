@@ -42,7 +42,7 @@ class OnnxModel:
             raise UserError(f"{name} is damaged or is not a farmfed model: {reason(error)}. Copy it again.") from None
 
     @cached_property
-    def on_all_cores(self) -> "OnnxModel":
+    def on_all_cores(self) -> OnnxModel:
         """The same model, for photos that come one at a time."""
         twin = copy(self)
         twin._session = session_of(self._graph, WORKERS)

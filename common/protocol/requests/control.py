@@ -30,7 +30,7 @@ class DatasetInfo(OpenReply):
     revision: Digest = ""
     """Changes when any example or label does. It is hashed with a secret of the farm's, and so tells nothing else."""
 
-    def is_other_data_than(self, earlier: "DatasetInfo") -> bool:
+    def is_other_data_than(self, earlier: DatasetInfo) -> bool:
         """Tell whether the farm's data has changed. Without an earlier revision, only its outline can show that."""
         if earlier.revision:
             return self.revision != earlier.revision

@@ -31,7 +31,7 @@ def labels_in(cell: str) -> tuple[str, ...]:
     if cell.startswith(("[", "{")):
         try:
             return tuple(_labels_of(json.loads(cell)))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
     return tuple(filter(None, [plain_cell(cell)]))
 
