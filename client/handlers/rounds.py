@@ -82,9 +82,16 @@ def _class_order(request: ClassOrderRequest, context: Context) -> Arrays:
 
 
 def _performance(request: PerformanceRequest, context: Context) -> PerformanceReply:
-    f1 = _f1(request, context)
+    if not (f1 := _f1(request, context)):
+        return PerformanceReply(performance=None)
+    _, mark = _seed_and_mark(request, context, context.model_and_split(request)[1])
+    # A training has one score. With two, for other hard classes, the difference would tell which the farm has.
+    if not context.state.has("performance", mark):
+        context.state.write(
+            "performance", mark, {"score": np.array([performance(f1, frozenset(request.hard_classes))])}
+        )
     # Its last digits would show which fractions it is made of, and so how many classes the farm has.
-    return PerformanceReply(performance=round(performance(f1, frozenset(request.hard_classes)), 3) if f1 else None)
+    return PerformanceReply(performance=round(context.state.read("performance", mark, "")["score"].item(), 3))
 
 
 def _f1(request: RoundRequest, context: Context) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from processes import free_address
 from records import harvests, saved
@@ -39,13 +40,11 @@ def test_mended_labels_give_the_model_of_a_fresh_run(in_process, swapped, capsys
 def test_under_masks_the_sums_before_and_after_differ_by_more_than_the_change(in_process, swapped, leaves, capsys):
     with pytest.raises(KeyboardInterrupt):
         in_process("run", {"farm-3": stopping_at("product", 8)}, folders=swapped, recipe="quick")
-    retakes = []
-    model, _ = in_process(
-        "run", {"farm-3": lambda request, reply: retakes.append(request.get("retake")) or reply}, recipe="quick"
-    )
-    assert "each leaves a secret tenth" in capsys.readouterr().err
-    assert sum(map(bool, retakes)) > 10
-    # Only ten photos are held out, and the secret tenth differs each time, so the test photos tell.
+    model, _ = in_process("run", recipe="quick")
+    assert "The photos of farm-1 have changed, so the run starts over." in capsys.readouterr().err
+    exact, _ = in_process("fresh", recipe="quick")
+    assert np.abs(model.readout.bias - exact.readout.bias).max() > 0.01, "the classes have secret weights"
+    # Only ten photos are held out, so the test photos tell.
     accuracy = evaluate_cached(model, read_photos(list_photos(leaves / "test"), None), Cache()).accuracy
     assert accuracy > 0.9
 

@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from damage import punch_hole
 from processes import SMALL, free_address
@@ -35,11 +36,13 @@ def test_damaged_work_is_done_again(in_process, tmp_path, capsys, stop, files, s
     assert model.to_bytes() == in_process("calm", **TRUSTED)[0].to_bytes()
 
 
-def test_a_lost_record_of_cohorts_makes_every_sum_a_retake(in_process, tmp_path, capsys):
+def test_a_farm_that_has_lost_its_ledger_blurs_its_sums(in_process, tmp_path, capsys):
     interrupted(in_process, "product", 4, recipe="quick")
-    punch_hole(tmp_path / "run" / "state" / "cohorts.json")
-    in_process("run", recipe="quick")
-    assert "each leaves a secret tenth" in capsys.readouterr().err
+    for ledger in (tmp_path / "run" / "state").glob("farms/*/ledger.json"):
+        punch_hole(ledger)
+    model, _ = in_process("run", recipe="quick")
+    assert "so this farm makes a new key" in capsys.readouterr().err
+    assert np.abs(model.readout.bias - 0.25).max() > 0.01
 
 
 def test_a_hole_in_the_checkpoints_arrays_is_refused_by_name(in_process, tmp_path):

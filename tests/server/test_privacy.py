@@ -10,12 +10,15 @@ from records import harvests, learnt, saved
 from scipy.stats import chisquare
 from virtual import SecAggClientManager, tamper_with, vanishing_after, with_payload
 
+from farmfed.client.protection.ledger import Ledger
 from farmfed.common.errors import UserError
 from farmfed.server.aggregation.dispatch import payload_of
 from farmfed.simulation import simulate as simulation
 from farmfed.simulation.data.leaves import draw_folder
 
-SUMS = {"class_counts", "moments", "product", "sizes", "update", "score", "review", "spread", "distances"}
+SUMS = {"name_tests", "name_spelling", "moments", "basis_key", "product", "basis_change", "sizes", "update", "score"}
+SUMS |= {"review", "spread", "distances"}
+MASKING_STEPS = {"group_secret", "keys", "shares", "confirm", "unmask"}
 
 
 def test_all_that_the_server_receives_and_sends(in_process, farms, tmp_path):
@@ -36,12 +39,13 @@ def test_all_that_the_server_receives_and_sends(in_process, farms, tmp_path):
         if payload := payload_of(reply):
             payloads[request["kind"]].append(np.frombuffer(payload, np.uint8))
     assert {kind: keys for kind, keys in told.items() if keys} == {
-        "handshake": {"examples", "classes", "columns", "trusting", "revision"},
-        "divergence": {"divergence"},
+        "handshake": {"examples", "classes", "has_classes", "misfit", "columns", "trusting", "key", "revision"},
         "train": {"training_examples", "per_class_f1"},
+        "class_order": {"per_class_f1"},
+        "mark": {"mark"},
     }
     assert not any(reply.num_examples for _, reply in records["farm-1"])
-    assert payloads.keys() == SUMS | {"keys", "shares", "unmask"}
+    assert payloads.keys() == SUMS | MASKING_STEPS
     # A mask that was used twice would leave two messages' difference far from uniform.
     differences = [
         a - b for a, b in zip(payloads["product"], payloads["product"][1:], strict=False) if a.size == b.size
@@ -53,10 +57,8 @@ def test_all_that_the_server_receives_and_sends(in_process, farms, tmp_path):
 
     assert "smut" not in summary["classes"]
     assert max(summary["rounds"][0]["weights"].values()) == pytest.approx(0.8)
-    assert summary["farms"]["farm-1"]["js_divergence"] > summary["farms"]["farm-3"]["js_divergence"]
-    requested = {farm: json.dumps([request for request, _ in records[farm]]) for farm in farms}
-    assert [farm for farm in farms if '"alone_in": ["canker"]' in requested[farm]] == ["farm-2"]
-    assert not any(word in requested["farm-3"] for word in ("farm-1", "farm-2", "smut", "canker"))
+    assert "canker" in summary["classes"]
+    assert not any("smut" in json.dumps([request for request, _ in records[farm]]) for farm in farms)
 
 
 def test_a_solve_that_loses_a_farm_is_kept_or_blurred(in_process, capsys):
@@ -71,6 +73,7 @@ def test_a_solve_that_loses_a_farm_is_kept_or_blurred(in_process, capsys):
     )
     late, _ = in_process("late", {"farm-2": vanishing_after(steps.count("product") - 2)}, recipe="quick")
     assert "close enough" in capsys.readouterr().err
+    # The farms that are left turn the solution back, and it differs from the whole one only by its last steps.
     difference = late.weights["readout.weight"] - whole.weights["readout.weight"]
     assert 0 < np.linalg.norm(difference) < 0.02 * np.linalg.norm(whole.weights["readout.weight"])
 
@@ -94,17 +97,9 @@ def test_nonsense_in_secure_aggregation_undoes_a_round_and_stops_a_solve(in_proc
         in_process("solve", {"farm-2": garbling("product")}, recipe="quick")
 
 
-def test_a_farms_revision_cannot_be_worked_out_from_its_photos(in_process):
-    revisions = set()
-
-    def listen(request, reply):
-        revisions.add(reply.metrics["revision"])
-        raise KeyboardInterrupt
-
-    for out in ("one", "one", "other"):
-        with pytest.raises(KeyboardInterrupt):
-            in_process(out, {"farm-1": listen})
-    assert len(revisions) == 2, "the same photos give the same revision within a run, and another in the next"
+def test_a_farms_revision_cannot_be_worked_out_from_its_photos(tmp_path):
+    hashes = [Ledger(tmp_path / farm).secret_hash("the same photos") for farm in ("one", "one", "other")]
+    assert hashes[0] == hashes[1] != hashes[2]
 
 
 def test_all_that_the_server_receives_from_a_table(tmp_path, monkeypatch):
@@ -136,4 +131,4 @@ def test_all_that_the_server_receives_from_a_table(tmp_path, monkeypatch):
         "table_review",
     }
     assert {kind for kind, how in masked.items() if how == {True}} == sums
-    assert masked.keys() - sums <= {"keys", "shares", "unmask"}
+    assert masked.keys() - sums <= MASKING_STEPS
