@@ -8,7 +8,7 @@ import farmfed.cli  # noqa: F401  # Sets how idle threads wait, before PyTorch l
 # isort: split
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
-from processes import LIGHT, SMALL, Machine, Processes
+from processes import LIGHT, QUICK, SMALL, Machine, Processes
 from repository import ROOT
 from virtual import SecAggClientManager, tamper_with
 
@@ -73,6 +73,16 @@ def simulated(leaves, tmp_path_factory):
     folder = tmp_path_factory.mktemp("simulated")
     with Processes() as processes:
         options = ["--data", leaves / "train", "--test", leaves / "test", "--farms", 3, "--out", "run", *SMALL]
+        Machine(folder, processes).start("farmfed", "simulate", *options).succeeds()
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def calibrated(leaves, tmp_path_factory):
+    """A run that holds out enough photos to tell when it is sure. The ten of `simulated` leave that to chance."""
+    folder = tmp_path_factory.mktemp("calibrated")
+    with Processes() as processes:
+        options = ["--data", leaves / "train", "--farms", 3, "--held-out", 0.35, "--out", "run", *QUICK]
         Machine(folder, processes).start("farmfed", "simulate", *options).succeeds()
     return folder / "run"
 

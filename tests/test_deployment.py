@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 
+import pytest
 from PIL import Image, ImageOps
 from processes import QUICK, SMALL, free_address, until
 from records import harvests, saved
@@ -38,7 +39,10 @@ def test_invited_farms_make_the_simulations_model(machine, farms, simulated):
         client.succeeds().says("of rounds left")
         assert accounts[name].model("farm-model") == coop.model()
         assert (accounts[name].folder / "farm-model" / "model.onnx").exists()
-    assert summary_of(coop)["farms"] == json.loads((simulated / "summary.json").read_text())["farms"]
+    # Real farms say that they do not trust the server, and name other hashes, which takes a few bytes more or less.
+    for name, farm in json.loads((simulated / "summary.json").read_text())["farms"].items():
+        traffic = {key: pytest.approx(farm[key], abs=200) for key in ("bytes_up", "bytes_down")}
+        assert summary_of(coop)["farms"][name] == farm | traffic
 
 
 def test_a_server_killed_at_twenty_moments_ends_with_the_same_model(machine, farms, simulated):
@@ -103,7 +107,7 @@ def test_farms_come_and_go(machine, farms, tmp_path):
     late = coop.local_farm("late", tmp_path / "late", address)
     server.says("Round 1 of 20:")
     clients["farm-2"].end()
-    server.succeeds().says("leaves out late's unheard of")
+    assert "unheard of" not in server.succeeds().log
     server.says("Leaving out farm-2: it is out of reach").says("Still without the model: farm-2")
     late.succeeds().says("Leaving out 2 photos of classes that this run lacks: unheard of")
     assert list(summary_of(coop)["rounds"][-1]["weights"]) == ["farm-1", "farm-3", "late"]

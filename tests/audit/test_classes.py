@@ -74,6 +74,7 @@ def test_reading_the_classes_from_what_farms_tell_and_the_server_stores(tasks, p
             ("train", "per_class_f1"),
             ("class_order", "per_class_f1"),
             ("performance", "performance"),
+            ("mark", "mark"),
         }, "whatever else a farm comes to tell openly needs a try of its own"
 
 
@@ -97,7 +98,7 @@ def test_subtracting_the_class_counts_without_a_lost_farm(tasks, is_control, tmp
     errors = []
     for lost in ("north", "south", "west"):
         transcript = transcript_of(tasks(), QUICK, tmp_path / lost, tmp_path / f"{lost}s", {lost: vanishing_after(0)})
-        whole, without = (one.total["counts"] for one in transcript.opened("moments", subset="training"))
+        whole, without, *_ = (one.total["counts"] for one in transcript.opened("moments", subset="training"))
         split = tasks()[lost].split(transcript.model.card, QUICK)
         true = split.class_counts(4)
         errors.append(

@@ -87,7 +87,9 @@ def takes_another_target(folder):
     farm = SecAggClientManager({"hill": TableTask(lambda plan: table)}, RunFolder(folder)).farms["hill"]
     assert is_answered(farm, HandshakeRequest(plan=Plan(target="harvest", privacy="trusted-server")))
     plan = Plan(target="rain", privacy="trusted-server")
-    return is_answered(farm, ColumnMomentsRequest.model_construct(plan=plan, inputs=(), rows=300, squares=False))
+    return is_answered(
+        farm, ColumnMomentsRequest.model_construct(plan=plan, inputs=(), rows=300, squares=False, classes=())
+    )
 
 
 def sums_open_to_others(folder):

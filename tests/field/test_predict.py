@@ -20,7 +20,8 @@ def model(simulated):
     return load_onnx_model(simulated)
 
 
-def test_the_model_is_not_sure_of_what_it_has_not_seen(model, leaves, tmp_path):
+def test_the_model_is_not_sure_of_what_it_has_not_seen(calibrated, leaves, tmp_path):
+    model = load_onnx_model(calibrated)
     rng = np.random.default_rng(0)
     for number, noise in enumerate([0, 5, 300] * 3):
         pixels = rng.normal(rng.integers(256, size=3), noise, (90, 120, 3)).clip(0, 255)
@@ -73,11 +74,11 @@ def test_no_number_of_healthy_leaves_outvotes_a_sick_one(classes, leaning):
     assert few == many
 
 
-def test_a_folder_to_csv_and_heat_maps_without_torch(machine, simulated, leaves):
+def test_a_folder_to_csv_and_heat_maps_without_torch(machine, calibrated, leaves):
     field = machine()
     shutil.copytree(leaves / "test" / "rust", field.folder / "=photos")
     (field.folder / "=photos" / "broken.jpg").touch()
-    command = [sys.executable, "-X", "importtime", "-m", "farmfed.cli.farmfed", "predict", simulated, "=photos"]
+    command = [sys.executable, "-X", "importtime", "-m", "farmfed.cli.farmfed", "predict", calibrated, "=photos"]
     done = field.start(*command, "--csv", "out.csv", "--heat-maps", "heat", "--together", "--json").succeeds()
     assert "onnxruntime" in done.log
     assert "torch" not in done.log

@@ -56,6 +56,7 @@ class Process(subprocess.Popen):
         until(lambda: self.poll() is not None, lambda: self.log)
         assert self.returncode == 0, self.log
         assert "Traceback" not in self.log, self.log
+        assert "triton" not in self.log.lower() or "import time" in self.log, self.log
         return self
 
     def fails(self, text):

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from ...privacy import policy_of
 from ...secagg.blinding import PRIME
 from ...secagg.roster import Digest
 from ..request import ModelRequest, PrivacyLevel, Scope, SumRequest
@@ -17,6 +18,7 @@ Subset = Literal["training", "all"]
 FEATURE_BOUND = 1000
 GRADIENT_BOUND = 8
 PRODUCT_BOUND = 256
+COUNT_BOUND = 4
 
 KEY_RESIDUES = 8
 WEIGHT_BOUND = 32_000
@@ -42,8 +44,11 @@ class MomentsRequest(FeatureSumRequest):
         model = scope.model(self.model)
         shape = (model.readout.width,)
         bound = FEATURE_BOUND * scope.examples
+        counts = ArraySpec.of_counts((len(model.card.classes),), scope.examples)
+        if policy_of(self.plan).guards_cohorts:
+            counts = ArraySpec(counts.shape, COUNT_BOUND * scope.examples, 1e-6)
         return {
-            "counts": ArraySpec((len(model.card.classes),), 4 * scope.examples, 1e-6, honest=Honest.NON_NEGATIVE),
+            "counts": counts,
             "sum": ArraySpec(shape, bound, 1e-9, honest=Honest.SIMILAR),
             "squares": ArraySpec(shape, FEATURE_BOUND * bound, 1e-9, honest=Honest.SIMILAR | Honest.NON_NEGATIVE),
         }

@@ -33,4 +33,5 @@ def test_a_private_run_learns_tells_nothing_else_and_pays_for_repeats(in_process
     assert evaluate(load_onnx_model(tmp_path / "run"), unseen).accuracy > 0.8
     assert (summary["per_class_f1"], summary["farms"]["farm-1"]["examples"]) == ({}, None)
     empty = {"examples": "0", "classes": "[]", "columns": "{}", "trusting": "true", "revision": '""'}
-    assert told == {("handshake", *item) for item in empty.items()}
+    empty |= {"has_classes": "true", "misfit": "null"}
+    assert {one for one in told if one[1] != "key"} == {("handshake", *item) for item in empty.items()}

@@ -37,15 +37,15 @@ def test_a_new_class_costs_only_its_own_photos(leaves, tmp_path, monkeypatch, ca
     assert evaluate(load_onnx_model(second), read_photos(list_photos(leaves / "test"), None)).accuracy > 0.85
 
 
-def test_a_class_whose_farm_has_left_is_kept_or_dropped_aloud(leaves, simulated, tmp_path, capsys):
+def test_a_class_whose_farm_has_left_is_kept_or_dropped_aloud(leaves, calibrated, tmp_path, capsys):
     data = without(leaves, tmp_path, "rust")
-    kept, summary = run(data, test=leaves / "test", start_from=simulated)
+    kept, summary = run(data, test=leaves / "test", start_from=calibrated, held_out=0.35)
     assert "too few photos of rust now" in capsys.readouterr().err
     assert (summary["classes_carried_over"], summary["rounds"]) == (["rust"], [])
     assert summary["per_class_f1"]["rust"] > 0.9
     before, after = (
         sum(one.sure for one in predict(load_onnx_model(run), list(leaves.glob("test/rust/*"))))
-        for run in (simulated, kept)
+        for run in (calibrated, kept)
     )
     assert after > before / 2 > 1
 
@@ -53,6 +53,6 @@ def test_a_class_whose_farm_has_left_is_kept_or_dropped_aloud(leaves, simulated,
     assert "Dropping rust" in capsys.readouterr().err
     assert (len(summary["classes"]), len(summary["rounds"])) == (3, 1)
     with pytest.raises(UserError, match="rust are left, and without a solve it would be lost"):
-        run(data, start_from=simulated, recipe="paper", enhance=False)
+        run(data, start_from=calibrated, recipe="paper", enhance=False)
     with pytest.raises(UserError, match="has image_size = 64"):
-        run(data, start_from=simulated, image_size=96)
+        run(data, start_from=calibrated, image_size=96)
