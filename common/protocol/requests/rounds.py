@@ -82,7 +82,7 @@ class PerformanceRequest(RoundRequest):
 
     @classmethod
     def reveals(cls, plan: Plan) -> str | None:
-        return "one score of how well this farm does, in each later round of training" if plan.rounds else None
+        return None if plan.target and not plan.network else "one score of how well this farm does, in any rounds"
 
 
 class MarkReply(OpenReply):

@@ -21,7 +21,7 @@ def test_the_farm_decides(machine, farms):
     trusting = join("farm-2", "--trust-server")
     server.says("2 of 3 are here.\nA masked sum needs three farms")
     notice = wary.log.partition("Connected")[0]
-    assert "masked sums of counts, updates, scores and features over three or more farms" in notice
+    assert "masked sums of counts, scores, updates and features over three or more farms" in notice
     wary.end()
     server.end()
     server = coop.server(address, "--farms", 2, *QUICK)

@@ -13,17 +13,17 @@ from farmfed.field.predict import predict
 from farmfed.simulation.data.leaves import draw_folder
 
 
-def test_adapting_helps_keeps_the_better_model_and_forgets_nothing(machine, leaves, calibrated):
+def test_adapting_helps_keeps_the_better_model_and_forgets_nothing(machine, leaves, simulated):
     farm = machine()
-    for seed, (folder, count) in enumerate({"own": 20, "later": 10}.items(), 20):
+    for seed, (folder, count) in enumerate({"own": 20, "later": 50}.items(), 20):
         draw_folder(farm.folder / folder, dict.fromkeys(("healthy", "mildew", "rust"), count), seed)
         for path in farm.folder.glob(f"{folder}/*/*"):
             Image.fromarray(np.asarray(Image.open(path))[..., ::-1]).save(path)
-    result = json.loads(farm.start("farmfed", "adapt", calibrated, "own", "--json").succeeds().says("unlike").output)
+    result = json.loads(farm.start("farmfed", "adapt", simulated, "own", "--json").succeeds().says("unlike").output)
     assert result["adapted"]
     assert result["after"]["accuracy"] > result["before"]["accuracy"]
 
-    shared = load_onnx_model(calibrated)
+    shared = load_onnx_model(simulated)
     adapted = load_onnx_model(farm.folder / "adapted-model")
     later = read_photos(list_photos(farm.folder / "later"), None)
     before = evaluate(shared, later)
@@ -34,5 +34,5 @@ def test_adapting_helps_keeps_the_better_model_and_forgets_nothing(machine, leav
     blighted = [[one.label == "blight" for one in predict(model, files)] for model in (shared, adapted)]
     assert blighted[0] == blighted[1] != [False] * len(files)
 
-    farm.start("farmfed", "adapt", calibrated, "--data", leaves / "train", "--out", "same").says("as it was").succeeds()
-    assert load_model(farm.folder / "same").to_bytes() == load_model(calibrated).to_bytes()
+    farm.start("farmfed", "adapt", simulated, "--data", leaves / "train", "--out", "same").says("as it was").succeeds()
+    assert load_model(farm.folder / "same").to_bytes() == load_model(simulated).to_bytes()
