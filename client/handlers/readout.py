@@ -31,7 +31,7 @@ from ..task import Handlers
 CLASS_SPREAD = 2
 """With more features than photos, a fit passes close to every photo, so even whole classes' weights do little harm."""
 WEIGHT_NOISE = 16
-"""In photos' worth. For the same reason weights hardly hide one photo in a fit, and noise on the fit does."""
+"""The noise on each class's weights, as so many times what one photo adds to a fit. Weights alone hardly hide that."""
 
 
 def _moments(request: MomentsRequest, context: Context) -> Arrays:
@@ -84,7 +84,7 @@ def _basis_change(request: BasisChangeRequest, context: Context) -> Arrays:
     key = _unsealed_key(request, context)
     basis = secret_basis(key, weights.shape[1])
     turned = basis.into(weights) if request.inwards else basis.out_of(weights)
-    # Any two fits differ by the photos that only one has learnt from, so all but one get noise.
+    # Any two fits differ by the photos that only one has learnt from, so only a first cohort's last one is exact.
     if not request.inwards and (request.subset != "all" or context.cohort_number(request.plan, request.sealed_by)):
         spread = root_mean_square(weights) * math.sqrt(WEIGHT_NOISE * len(weights) / cohort.roster.examples)
         noise = np.random.default_rng(int.from_bytes(derive_key(key, request.subset)))

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..errors import UserError
 
-PROTOCOL = 7
+PROTOCOL = 8
 DEFAULT_PORT = 8080
 SMALLEST_PIECE = 16 * 2**10
 LARGEST_PIECE = 2**20

@@ -61,7 +61,7 @@ def too_rare(run: RunContext, farms: Sequence[str]) -> tuple[int, ...]:
 
 
 def _held(run: RunContext, farms: Sequence[str], among: Sequence[str]) -> tuple[str, ...]:
-    """Return the classes that these farms have enough examples of. Beyond any that are `among` these, it may not."""
+    """Return the classes that these farms have enough examples of. A search looks only `among` these, if any."""
     if run.privacy.shows_classes:
         named = [name for farm in farms for name in run.state.members[farm].dataset.classes]
         return distinct_classes(resolve_aliases(named, run.plan.aliases))

@@ -76,7 +76,7 @@ class InBasisRequest(FeatureSumRequest):
 
 
 class BasisChangeRequest(InBasisRequest):
-    """Return a share of the attached `weights`, turned out of the secret basis and rounded to whole numbers."""
+    """Return a share of the attached `weights`, turned out of the secret basis, with any noise, as whole numbers."""
 
     kind = "basis_change"
     privacy_levels = frozenset({PrivacyLevel.SECURE_AGGREGATION})
