@@ -1,9 +1,12 @@
 import json
+import os
 import shutil
 
 import pytest
 
-import farmfed.cli  # noqa: F401  # Sets how idle threads wait, before PyTorch loads.
+# The tests' many processes share the cores, and take three times as long if each has threads that wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+import farmfed.cli  # noqa: F401  # Sets up the libraries as the commands do, before PyTorch loads.
 
 # isort: split
 from hypothesis import settings

@@ -39,9 +39,9 @@ def test_invited_farms_make_the_simulations_model(machine, farms, simulated):
         client.succeeds().says("of rounds left")
         assert accounts[name].model("farm-model") == coop.model()
         assert (accounts[name].folder / "farm-model" / "model.onnx").exists()
-    # Real farms say that they do not trust the server, and name other hashes, which takes a few bytes more or less.
+    # The search for classes follows other hashes under other keys, which takes a few kilobytes more or less.
     for name, farm in json.loads((simulated / "summary.json").read_text())["farms"].items():
-        traffic = {key: pytest.approx(farm[key], abs=200) for key in ("bytes_up", "bytes_down")}
+        traffic = {key: pytest.approx(farm[key], rel=0.002) for key in ("bytes_up", "bytes_down")}
         assert summary_of(coop)["farms"][name] == farm | traffic
 
 

@@ -49,7 +49,7 @@ class GrpcClientManager(ClientManager, FlowerServiceServicer):
             lambda fraction: self.progressed(farm, fraction),
         )
 
-    def each[ResultT](self, work: Callable[[str]], farms: Sequence[str]) -> Iterator[ResultT]:
+    def each[ResultT](self, work: Callable[[str], ResultT], farms: Sequence[str]) -> Iterator[ResultT]:
         pending = deque(self._workers.submit(work, farm) for farm in farms)
         return (result_of(pending.popleft()) for _ in farms)
 
