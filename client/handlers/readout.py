@@ -88,7 +88,7 @@ def _basis_change(request: BasisChangeRequest, context: Context) -> Arrays:
     if not request.inwards and (request.subset != "all" or context.cohort_number(request.plan, request.sealed_by)):
         spread = root_mean_square(weights) * math.sqrt(WEIGHT_NOISE * len(weights) / cohort.roster.examples)
         noise = np.random.default_rng(int.from_bytes(derive_key(key, request.subset)))
-        turned += spread * noise.standard_normal(weights.shape, np.float32)
+        turned = turned + spread * noise.standard_normal(weights.shape, np.float32)
     # These shares add up to exactly the whole.
     return {"weights": (np.rint(turned).astype(np.int64) + cohort.seat) // len(cohort.roster.peers)}
 

@@ -21,6 +21,7 @@ class SecretBasis:
         self._orders = [rng.permutation(terms) for _ in range(LAYERS)]
         self._undoing = [np.argsort(order) for order in self._orders]
         self._mixers = np.linalg.qr(rng.standard_normal((LAYERS, BLOCK, BLOCK)))[0].astype(np.float32)
+        self._last = np.empty(0), np.empty(0)
 
     def into(self, rows: np.ndarray) -> np.ndarray:
         """Express vectors, given as rows, in this basis."""
@@ -29,11 +30,13 @@ class SecretBasis:
         return rows
 
     def out_of(self, rows: np.ndarray) -> np.ndarray:
-        """Undo `into`."""
-        rows = rows.astype(np.float32)
-        for undoing, mixer in zip(self._undoing[::-1], self._mixers[::-1], strict=True):
-            rows = _mixed(rows, mixer.T).take(undoing, axis=1)
-        return rows
+        """Undo `into`. Virtual farms are given the very same array in turn, so the last result is kept."""
+        if rows is not self._last[0]:
+            turned = rows.astype(np.float32)
+            for undoing, mixer in zip(self._undoing[::-1], self._mixers[::-1], strict=True):
+                turned = _mixed(turned, mixer.T).take(undoing, axis=1)
+            self._last = rows, turned
+        return self._last[1]
 
 
 secret_basis = lru_cache(1)(SecretBasis)

@@ -52,8 +52,8 @@ class HandshakeRequest(PlanRequest):
     @classmethod
     def reveals(cls, plan: Plan) -> str:
         if plan.target:
-            return "this farm's number of rows, and the headings of its usable columns"
-        return "this farm's number of photos"
+            return "this farm's number of rows, whether they have changed, and the headings of its approved columns"
+        return "this farm's number of photos, and whether they have changed"
 
     @property
     def expects_same_data(self) -> bool:
