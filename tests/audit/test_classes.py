@@ -93,6 +93,7 @@ def test_matching_the_federations_f1_with_the_farms_sizes(tasks, factor, tmp_pat
 
 @pytest.mark.parametrize("is_control", [True, False], ids=["control", "product"])
 def test_subtracting_the_class_counts_without_a_lost_farm(tasks, is_control, tmp_path, monkeypatch):
+    # Comparing the two models does beat the shares, as `benchmarks/cohorts.py` measures.
     if is_control:
         monkeypatch.setattr(Context, "blur", lambda *_, **__: Blur())
     errors = []

@@ -19,6 +19,7 @@ def test_a_report_opens_with_the_result_and_is_rebuilt_from_the_summary(simulate
     assert f"{summary['accuracy']:.1%}" in page.inner_text(".tiles")
     assert "of every 100 photos" in page.inner_text("h1")
     assert page.locator("svg").count() == 3
+    assert "have no photo of some class" not in page.inner_text("body"), "under masks no one knows"
     assert [int(cell or 0) for cell in page.locator("#confusion tbody td").all_inner_texts()] == np.ravel(
         list(summary["confusion"].values())
     ).tolist()
