@@ -1,6 +1,6 @@
 """A farm's part in a round: train once, report F1, and send the weighed update, with error feedback."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -78,11 +78,15 @@ def _class_order(request: ClassOrderRequest, context: Context) -> Arrays:
     held = np.array([name in f1 for name in model.card.classes], np.int64)
     # The same factors in every round, or they would average out.
     order = cohort.blinder(f"order {model.card.classes!a}").order_part(weighed)
-    return {"order": order, "held": cohort.blinder(f"held {model.card.classes!a}").threshold_part(held, 1)}
+    holders = {"held": 1, "widely_held": request.fewest_holders(len(cohort.roster.peers))}
+    return {"order": order} | {
+        name: cohort.blinder(ascii((name, fewest, model.card.classes))).threshold_part(held, fewest)
+        for name, fewest in holders.items()
+    }
 
 
 def _performance(request: PerformanceRequest, context: Context) -> PerformanceReply:
-    if not (f1 := _f1(request, context)):
+    if not (f1 := _f1(request, context, request.without) or _f1(request, context)):
         return PerformanceReply(performance=None)
     _, mark = _seed_and_mark(request, context, context.model_and_split(request)[1])
     # A training has one score. With two, for other hard classes, the difference would tell which the farm has.
@@ -94,10 +98,11 @@ def _performance(request: PerformanceRequest, context: Context) -> PerformanceRe
     return PerformanceReply(performance=round(context.state.read("performance", mark, "")["score"].item(), 3))
 
 
-def _f1(request: RoundRequest, context: Context) -> dict[str, float]:
-    """Return the F1 of the round's trained network on each class that the farm has."""
+def _f1(request: RoundRequest, context: Context, without: Sequence[int] = ()) -> dict[str, float]:
+    """Return the F1 of the round's trained network on each class that the farm has, `without` the examples of some."""
     model, split = context.model_and_split(request)
     confusion = _trained(request, context, model, split)(SCORES)["confusion"]
+    confusion[np.isin(np.arange(len(confusion)), without)] = 0
     f1 = scores_from(confusion, model.card.classes).per_class_f1
     return {name: f1[name] for name, held in zip(model.card.classes, confusion.sum(axis=1), strict=True) if held}
 

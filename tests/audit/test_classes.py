@@ -14,6 +14,7 @@ from scipy.stats import ks_2samp
 from virtual import vanishing_after
 
 from farmfed.client.context import Context
+from farmfed.client.handlers import rounds
 from farmfed.client.protection.blur import Blur
 from farmfed.client.protection.cohort import Cohort
 from farmfed.client.tasks.photos import PhotoTask
@@ -23,6 +24,8 @@ from farmfed.common.data.images.catalogue import list_photos, read_photos
 from farmfed.common.data.tables.table import read_table
 from farmfed.common.errors import UserError
 from farmfed.common.io.cache import Cache
+from farmfed.common.metrics.scores import confusion_counts
+from farmfed.common.protocol.requests.rounds import ClassOrderRequest
 from farmfed.common.secagg import blinding
 from farmfed.server.stages import names
 from farmfed.simulation.data.leaves import DISEASES
@@ -89,6 +92,23 @@ def test_matching_the_federations_f1_with_the_farms_sizes(tasks, factor, tmp_pat
     shortfall = differences[DISEASES.index("healthy"), DISEASES.index("mildew")]
     share = transcript.summary["rounds"][0]["weights"]["east"]
     assert (abs(1 - shortfall - share) < 0.15) == (factor == 1)
+
+
+@pytest.mark.parametrize("is_control", [True, False], ids=["control", "product"])
+def test_finding_the_only_holder_of_a_hard_class_by_its_score(tasks, is_control, tmp_path, monkeypatch):
+    def with_mildew_missed(logits_of, rows, split, classes):
+        """Every farm is always right, but takes mildew for rust."""
+        truth = split.labels[rows]
+        answers = np.where(truth == DISEASES.index("mildew"), DISEASES.index("rust"), truth)
+        return {"confusion": confusion_counts(truth, answers, classes)}
+
+    monkeypatch.setattr(rounds, "classification_sums", with_mildew_missed)
+    if is_control:
+        monkeypatch.setattr(ClassOrderRequest, "fewest_holders", lambda *_: 1)
+    transcript = transcript_of(tasks(), Plan(**LIGHT, rounds=4, layers="head", grace=0), tmp_path / "run", tmp_path)
+    scores = {one.farm: float(one.metrics["performance"]) for one in transcript.replies if "performance" in one.metrics}
+    assert transcript.summary["rounds"][-1]["hard_classes"] == ["mildew"]
+    assert [farm for farm in COUNTS if scores[farm] < max(scores.values())] == ["east"] * is_control
 
 
 @pytest.mark.parametrize("is_control", [True, False], ids=["control", "product"])

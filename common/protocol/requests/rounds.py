@@ -7,6 +7,7 @@ from pydantic import Field, InstanceOf, NonNegativeInt
 
 from ...class_names import MAX_CLASSES, ClassName
 from ...config.plan import MAX_FARMS, Plan
+from ...privacy import MIN_MASKED_FARMS
 from ...secagg.blinding import LARGEST_FACTOR, PRIME, TIED_WITHIN
 from ...secagg.roster import Digest
 from ..request import ModelRequest, OpenReply, PrivacyLevel, Scope, SumRequest
@@ -62,7 +63,16 @@ class ClassOrderRequest(RoundRequest, SumRequest):
         return {
             "order": ArraySpec((classes * (classes - 1) // 2,), LARGEST_FACTOR, TIED_WITHIN / MAX_FARMS),
             "held": ArraySpec.of_integers((classes, 1), PRIME * scope.farms),
+            "widely_held": ArraySpec.of_integers((classes, self.fewest_holders(scope.farms)), PRIME * scope.farms),
         }
+
+    def fewest_holders(self, farms: int) -> int:
+        """Return how many farms must have a class for it to count in their scores.
+
+        A farm that does badly on a class which few others have would stand out by its score. The `paper` recipe keeps
+        the published rule, in which every class counts.
+        """
+        return 1 if self.plan.recipe == "paper" else min(MIN_MASKED_FARMS, (farms + 1) // 2)
 
 
 class PerformanceReply(OpenReply):
@@ -79,6 +89,8 @@ class PerformanceRequest(RoundRequest):
     privacy_levels = frozenset({PrivacyLevel.SECURE_AGGREGATION})
 
     hard_classes: tuple[ClassName, ...] = Field(max_length=MAX_CLASSES)
+    without: tuple[int, ...] = Field(max_length=MAX_CLASSES)
+    """The classes that too few farms have. Their examples do not count, unless a farm has no others."""
 
     @classmethod
     def reveals(cls, plan: Plan) -> str | None:

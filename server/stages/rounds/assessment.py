@@ -7,7 +7,9 @@ server learns only the classes' order, which gives the hard classes, and then on
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 from flwr.common import FitRes
 
 from ....common.protocol.requests.rounds import ClassOrderRequest, PerformanceRequest, TrainRequest
@@ -46,7 +48,9 @@ def assessed(
     metrics = {farm: {"hard_classes": json.dumps(hard)} for farm in order.farms}
     failed = order.failed
     if any(request.round > strategy.warmup_rounds for request in trained.values()):
-        scoring = {farm: PerformanceRequest(**dict(trained[farm]), hard_classes=hard) for farm in order.farms}
+        scarce = tuple(np.flatnonzero(~is_reached(order.value["widely_held"])).tolist())
+        request = partial(PerformanceRequest, hard_classes=hard, without=scarce)
+        scoring = {farm: request(**dict(trained[farm])) for farm in order.farms}
         scores = run.federation.collect(scoring, need=need, patience=patience)
         metrics = {farm: metrics[farm] | reply.to_metrics() for farm, reply in scores.value.items()}
         failed = failed | scores.failed
