@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from audit import transcript_of
 from processes import LIGHT
-from virtual import vanishing_after
+from virtual import stopping_at, vanishing_after
 
 from farmfed.client.context import Context
 from farmfed.client.handlers import readout
@@ -126,6 +126,16 @@ def test_a_photo_that_is_added_or_deleted_between_runs(coop, is_control, tmp_pat
         judge("Five added", is_control, *coop.closeness(differences(coop, runs[2], runs[0]), coop.new))
         assert runs[1].model.to_bytes() == runs[0].model.to_bytes(), "one new photo waits, and nothing is drawn anew"
         assert [run.summary["farms"]["farm-1"]["examples"] - len(old) for run in runs] == [0, 0, 5]
+
+
+def test_a_blurred_run_that_is_killed_resumes_to_the_same_bits(coop, tmp_path):
+    grown = coop.farms["farm-1"] + coop.new
+    for home in ("calm", "killed"):
+        coop.run(tmp_path / home, "first")
+    with pytest.raises(KeyboardInterrupt):
+        coop.run(tmp_path / "killed", "later", grown, tampers={"farm-3": stopping_at("product", 6)})
+    calm, resumed, fresh = (coop.run(tmp_path / home, "later", grown).model for home in ("calm", "killed", "fresh"))
+    assert resumed.to_bytes() == calm.to_bytes() != fresh.to_bytes()
 
 
 def test_searching_the_span_of_a_solves_products(coop, is_control, tmp_path):
